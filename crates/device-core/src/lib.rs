@@ -1,0 +1,1 @@
+//! Device traits, targets and the device manager for Graphcore IPUs.

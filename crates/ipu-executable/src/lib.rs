@@ -1,0 +1,1 @@
+//! A compiled ipukit program and its file format.

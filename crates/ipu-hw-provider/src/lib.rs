@@ -1,0 +1,1 @@
+//! Graphcore IPU devices through the vendor runtime, loaded at run time.

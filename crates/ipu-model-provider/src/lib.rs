@@ -1,0 +1,1 @@
+//! Software IPU devices: cpu, ipu-model, sim, offline and a simulated pod.

@@ -1,0 +1,1 @@
+//! Static offsets for buffers, and pipeline stages for IPUs.

@@ -1,0 +1,1 @@
+//! A crash-safe disk cache for compiled executables and their profiles.

@@ -1,0 +1,1 @@
+//! Writes, reads and renders IPU memory and cycle profiles.

@@ -1,0 +1,3 @@
+//! The development tasks that need the whole ONNX pipeline.
+
+fn main() {}

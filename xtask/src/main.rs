@@ -1,0 +1,3 @@
+//! Development tasks: CI, benchmarks, bindings and the shim.
+
+fn main() {}
