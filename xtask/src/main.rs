@@ -1,3 +1,47 @@
 //! Development tasks: CI, benchmarks, bindings and the shim.
 
-fn main() {}
+mod bench;
+mod cargo;
+mod ci;
+mod layering;
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use clap::{Args, Parser};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Development tasks for ipukit")]
+enum Task {
+    /// Run everything that CI runs: format, dependency rules, lints, docs and tests
+    Ci,
+    /// Measure speed and memory against their targets
+    #[command(subcommand)]
+    Bench(bench::Bench),
+    /// Run ONNX's node tests through the whole pipeline
+    Conformance(Forwarded),
+}
+
+/// The arguments of a task that `xtask-onnx` runs. That is a package of its own so that the
+/// other tasks start without building tract.
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+struct Forwarded {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+impl Forwarded {
+    fn run_as(self, task: &str) -> Result<()> {
+        let mut command = cargo::command(&["run", "--release", "--package", "xtask-onnx", "--"]);
+        cargo::run(command.arg(task).args(self.arguments))
+    }
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Ci => ci::run(),
+        Task::Bench(bench) => bench.run(),
+        Task::Conformance(task) => task.run_as("conformance"),
+    }
+}

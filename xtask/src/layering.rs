@@ -1,0 +1,136 @@
+//! The dependency rules of `docs/architecture.md`, checked against Cargo's metadata.
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use crate::cargo;
+
+/// The only crate that may depend on tract directly.
+const TRACT_USER: &str = "onnx-graph";
+
+/// The workspace crates that each crate may depend on. The facade and the tasks may use any.
+const ALLOWED: &[(&str, &[&str])] = &[
+    ("dtype-bridge", &[]),
+    ("graph-scheduler", &[]),
+    ("memory-planner", &[]),
+    ("profile-cache", &[]),
+    ("fuzz-harness", &[]),
+    ("host-tensor", &["dtype-bridge"]),
+    ("device-core", &["dtype-bridge", "host-tensor"]),
+    ("onnx-graph", &["dtype-bridge", "host-tensor"]),
+    (
+        "ipu-executable",
+        &["device-core", "dtype-bridge", "host-tensor"],
+    ),
+    (
+        "profile-report",
+        &["device-core", "host-tensor", "ipu-executable"],
+    ),
+    (
+        "ipu-hw-provider",
+        &[
+            "device-core",
+            "dtype-bridge",
+            "host-tensor",
+            "ipu-executable",
+        ],
+    ),
+    (
+        "ipu-model-provider",
+        &[
+            "device-core",
+            "dtype-bridge",
+            "host-tensor",
+            "ipu-executable",
+            "onnx-graph",
+        ],
+    ),
+    (
+        "graph-compiler",
+        &[
+            "device-core",
+            "dtype-bridge",
+            "graph-scheduler",
+            "host-tensor",
+            "ipu-executable",
+            "memory-planner",
+            "onnx-graph",
+        ],
+    ),
+    ("ipukit-cli", &["ipukit"]),
+];
+
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+    dependencies: Vec<Dependency>,
+}
+
+#[derive(Deserialize)]
+struct Dependency {
+    name: String,
+    /// Set for the crates of this workspace.
+    path: Option<String>,
+    /// `dev`, `build`, or none for a normal dependency.
+    kind: Option<String>,
+}
+
+pub(crate) fn check() -> Result<()> {
+    let output = cargo::command(&["metadata", "--no-deps", "--format-version", "1"])
+        .current_dir(cargo::workspace_root())
+        .output()?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "cargo metadata failed: {errors}");
+    let broken = violations(&serde_json::from_slice(&output.stdout)?);
+    ensure!(
+        broken.is_empty(),
+        "these dependencies break the rules in docs/architecture.md:\n{}",
+        broken.join("\n")
+    );
+    Ok(())
+}
+
+fn violations(metadata: &Metadata) -> Vec<String> {
+    let mut found = Vec::new();
+    for package in &metadata.packages {
+        let allowed = ALLOWED.iter().find(|(name, _)| *name == package.name);
+        for dependency in &package.dependencies {
+            let name = dependency.name.as_str();
+            let crosses_layers = dependency.path.is_some()
+                && dependency.kind.as_deref() != Some("dev")
+                && allowed.is_some_and(|(_, allowed)| !allowed.contains(&name));
+            if crosses_layers || (name.starts_with("tract") && package.name != TRACT_USER) {
+                found.push(format!("{} -> {name}", package.name));
+            }
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_each_forbidden_dependency_and_no_other() {
+        let metadata = serde_json::json!({"packages": [
+            {"name": "device-core", "dependencies": [
+                {"name": "host-tensor", "path": "."},
+                {"name": "onnx-graph", "path": "."},
+                {"name": "fuzz-harness", "path": ".", "kind": "dev"},
+                {"name": "thiserror"},
+            ]},
+            {"name": "ipukit", "dependencies": [{"name": "tract-onnx"}]},
+            {"name": "onnx-graph", "dependencies": [{"name": "tract-onnx"}]},
+        ]});
+        assert_eq!(
+            violations(&serde_json::from_value(metadata).unwrap()),
+            ["device-core -> onnx-graph", "ipukit -> tract-onnx"]
+        );
+    }
+}
