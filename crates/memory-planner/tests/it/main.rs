@@ -1,0 +1,5 @@
+//! Tests of the public API.
+
+mod check;
+mod size;
+mod split;
