@@ -1,1 +1,23 @@
-//! A crash-safe disk cache for compiled executables and their profiles.
+#![doc = include_str!("../README.md")]
+
+mod cache;
+mod cacher;
+mod entry;
+mod error;
+mod files;
+mod folder;
+mod format;
+mod key;
+mod lock;
+mod maintenance;
+mod options;
+mod profile;
+
+pub use cache::{Cache, Lookup, Reservation};
+pub use cacher::ProfileCacher;
+pub use entry::Entry;
+pub use error::{CacheError, Damage, OptionsError};
+pub use key::{Key, KeyBuilder};
+pub use maintenance::{EntryInfo, Pruned};
+pub use options::EngineOptions;
+pub use profile::Profile;
