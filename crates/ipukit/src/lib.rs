@@ -1,1 +1,20 @@
 //! Compiles ONNX models for Graphcore IPUs with the least on-chip memory, and runs them.
+
+mod write_gate;
+
+pub use device_core as device;
+pub use dtype_bridge as dtype;
+pub use graph_compiler as compiler;
+pub use graph_scheduler as scheduler;
+pub use host_tensor as tensor;
+pub use ipu_executable as executable;
+#[cfg(feature = "hardware")]
+pub use ipu_hw_provider as hardware;
+#[cfg(feature = "model")]
+pub use ipu_model_provider as ipu_model;
+pub use memory_planner as planner;
+pub use onnx_graph as onnx;
+pub use profile_cache as cache;
+pub use profile_report as report;
+
+pub use write_gate::WriteGate;

@@ -1,0 +1,111 @@
+//! All that the command prints: results on standard output, notes and errors on standard error.
+
+use std::io::{ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::progress::Progress;
+
+pub(crate) struct Console {
+    json: bool,
+    has_printed_result: AtomicBool,
+    progress: Progress,
+}
+
+impl Console {
+    pub(crate) fn new(json: bool) -> Self {
+        Self {
+            json,
+            has_printed_result: AtomicBool::new(false),
+            progress: Progress::new(),
+        }
+    }
+
+    /// The line on the terminal that shows what a slow command is doing.
+    pub(crate) fn progress(&self) -> Progress {
+        self.progress.clone()
+    }
+
+    /// Prints a command's result, in the form that `--json` selects. Call it once.
+    pub(crate) fn print_result(
+        &self,
+        json: impl FnOnce() -> Value,
+        text: impl FnOnce() -> String,
+    ) -> Result<()> {
+        self.progress.clear();
+        self.has_printed_result.store(true, Ordering::Relaxed);
+        let result = if self.json {
+            json().to_string()
+        } else {
+            inert(text().trim_end())
+        };
+        match writeln!(std::io::stdout().lock(), "{result}") {
+            // The reader has all that it wants, as with `| head`.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write to standard output"),
+        }
+    }
+
+    /// Tells the user something that is not part of the result.
+    pub(crate) fn note(&self, message: impl std::fmt::Display) {
+        self.progress
+            .print_above(&inert(&format!("note: {message}\n")));
+    }
+
+    /// Prints the error and its causes. With `--json` it is also the result, if there is none yet.
+    pub(crate) fn print_error(&self, error: &anyhow::Error) {
+        let message = with_causes(error);
+        self.progress.clear();
+        self.progress
+            .print_above(&inert(&format!("error: {message}\n")));
+        if self.json && !self.has_printed_result.load(Ordering::Relaxed) {
+            // The error has been shown, and a second failure has nowhere to go.
+            let _ = self.print_result(|| json!({ "error": message }), String::new);
+        }
+    }
+}
+
+/// Joins an error and its causes, leaving out a cause that the message already quotes.
+fn with_causes(error: &anyhow::Error) -> String {
+    let mut message = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    message
+}
+
+/// Escapes control characters, so that a name from a file cannot drive the terminal.
+pub(crate) fn inert(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && character != '\n' {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_stay_text() {
+        assert_eq!(inert("a\x1b[2J\r\nb"), "a\\u{1b}[2J\\r\nb");
+    }
+
+    #[test]
+    fn a_cause_is_shown_once() {
+        let error = anyhow::anyhow!("disk full").context("cannot save: disk full");
+        assert_eq!(
+            with_causes(&error.context("x")),
+            "x: cannot save: disk full"
+        );
+    }
+}

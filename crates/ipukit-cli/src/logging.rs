@@ -1,0 +1,47 @@
+//! Shows the libraries' `tracing` output: warnings always, phases with `-v` or `RUST_LOG`.
+
+use std::io::Write;
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::fmt::time::Uptime;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{EnvFilter, fmt};
+
+use crate::console::inert;
+use crate::progress::Progress;
+
+pub(crate) fn install(verbosity: u8, progress: Progress) {
+    let filter = match verbosity {
+        0 => EnvFilter::builder()
+            .with_default_directive(LevelFilter::WARN.into())
+            .from_env_lossy(),
+        1 => EnvFilter::new("info,tract=warn"),
+        2 => EnvFilter::new("debug,tract=warn"),
+        _ => EnvFilter::new("trace"),
+    };
+    let stderr = progress.clone();
+    let log = fmt::layer()
+        .with_ansi(false)
+        .with_target(false)
+        .with_timer(Uptime::default())
+        .with_span_events(FmtSpan::CLOSE)
+        .with_writer(move || AboveProgress(stderr.clone()));
+    tracing_subscriber::registry()
+        .with(log.with_filter(filter))
+        .with(progress.with_filter(LevelFilter::INFO))
+        .init();
+}
+
+struct AboveProgress(Progress);
+
+impl Write for AboveProgress {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        self.0.print_above(&inert(&String::from_utf8_lossy(line)));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

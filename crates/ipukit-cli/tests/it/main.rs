@@ -1,0 +1,4 @@
+//! Runs the `ipukit` binary as a user would.
+
+mod general;
+mod sandbox;
