@@ -1,7 +1,31 @@
-//! Device traits, targets and the device manager for Graphcore IPUs.
+#![doc = include_str!("../README.md")]
 
+mod access_log;
+mod attachment;
+mod device;
+mod engine;
+mod environment;
+mod error;
 mod fingerprint;
+mod info;
+mod kinds;
+mod manager;
+mod occupancy;
+pub mod provider;
+mod request;
+mod settings;
 mod target;
 
+pub use access_log::AccessLog;
+pub use device::Device;
+pub use engine::{Engine, EngineOptions, InputError, RunOutput};
+pub use environment::{DeviceEnvironment, ModelSize};
+pub use error::{DeviceError, RequestError};
 pub use fingerprint::Fingerprint;
+pub use info::{DeviceId, DeviceInfo};
+pub use kinds::{ConnectionType, DeviceType, PayloadKind, SelectionCriterion, SyncPattern};
+pub use manager::{DeviceManager, HardwareVersion};
+pub use occupancy::{Contention, Holder, Occupancy};
+pub use request::{DeviceQuery, DeviceRequest, Wait, check_ipu_count, round_up_ipu_count};
+pub use settings::DeviceSettings;
 pub use target::{Target, TargetError, TargetFacts};

@@ -1,8 +1,11 @@
 //! What a program is compiled for. Every [`Target`] holds figures that are within their limits.
 
 mod facts;
+mod file;
+mod system;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +36,29 @@ pub enum TargetError {
     UnknownName {
         /// The name as given.
         name: String,
+    },
+    /// No system has this name.
+    #[error(
+        "unknown system {name:?}; use IPU-POD<n> or BOW-POD<n> with n a power of two, or one of {}",
+        Target::PRESET_NAMES.join(", ")
+    )]
+    UnknownSystem {
+        /// The name as given.
+        name: String,
+    },
+    /// A chip's file cannot be read or used.
+    #[error("cannot use the chip file {path:?}: {problem}")]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// JSON text does not describe a chip.
+    #[error("invalid chip description: {problem}")]
+    Json {
+        /// What is wrong with it, and where.
+        problem: String,
     },
     /// A figure is zero or too large.
     #[error("{figure} is {value}, but must be from 1 to {max}")]

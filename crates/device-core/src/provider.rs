@@ -1,0 +1,88 @@
+//! The traits that a new kind of device implements.
+//!
+//! A provider does only what is particular to it. Selecting, waiting, logging, detaching on drop
+//! and checking requests and inputs all happen in this crate, before a provider is called.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use host_tensor::{NamedTensors, TensorType};
+
+use crate::{
+    DeviceError, DeviceInfo, DeviceQuery, DeviceSettings, EngineOptions, Occupancy, RunOutput,
+};
+
+/// A source of devices, to register with a [`DeviceManager`](crate::DeviceManager).
+///
+/// One that cannot work on this machine returns [`DeviceError::Unavailable`] from its methods.
+pub trait Provider: Send + Sync {
+    /// A short name for messages, such as `hardware`.
+    fn name(&self) -> &str;
+
+    /// Lists the devices of type [`Ipu`](crate::DeviceType::Ipu), busy or not, unattached.
+    ///
+    /// Apply the query's sync pattern, and its tile count to the devices that have enough tiles.
+    /// The manager drops whatever does not match, so filtering is optional.
+    fn enumerate(&self, query: &DeviceQuery) -> Result<Vec<Box<dyn Backend>>, DeviceError>;
+
+    /// Makes an unattached device, or returns `None` if this provider has none of that type.
+    fn create(&self, settings: &DeviceSettings) -> Result<Option<Box<dyn Backend>>, DeviceError>;
+}
+
+/// One device of a [`Provider`].
+pub trait Backend: Send {
+    /// The facts about it, which never change.
+    fn info(&self) -> &DeviceInfo;
+
+    /// Takes all of its IPUs and returns `true`, or takes none and returns `false` if any is held.
+    ///
+    /// It must not wait for a holder. It is never called while attached, or on an offline device.
+    fn try_attach(&mut self) -> Result<bool, DeviceError>;
+
+    /// Releases its IPUs. It is called once after each attach, and even an error counts as done.
+    ///
+    /// Programs that it loaded may still exist, but will not be run again.
+    fn detach(&mut self) -> Result<(), DeviceError>;
+
+    /// Who holds its IPUs now. It is called whether or not the device is attached.
+    fn occupancy(&self) -> Result<Occupancy, DeviceError> {
+        Ok(Occupancy::Unknown)
+    }
+
+    /// How long a waiter sleeps between calls of [`Backend::try_attach`].
+    fn retry_interval(&self) -> Duration {
+        Duration::from_millis(100)
+    }
+
+    /// The version of its driver, if it has one. It is only called while attached.
+    fn driver_version(&self) -> Result<Option<String>, DeviceError> {
+        Ok(None)
+    }
+
+    /// Adds to an image whatever [`Backend::load`] needs, and reports progress as
+    /// `(done, total)`. It is called whether or not the device is attached.
+    fn prepare(
+        &mut self,
+        image: Bytes,
+        options: &EngineOptions,
+        progress: &mut dyn FnMut(u32, u32),
+    ) -> Result<Bytes, DeviceError>;
+
+    /// Loads a prepared image, which is untrusted. It is only called while attached.
+    fn load(
+        &mut self,
+        image: Bytes,
+        options: &EngineOptions,
+    ) -> Result<Box<dyn Program>, DeviceError>;
+}
+
+/// A program loaded on a [`Backend`]. It is dropped before its backend.
+pub trait Program: Send {
+    /// The name and type of each input.
+    fn inputs(&self) -> &BTreeMap<String, TensorType>;
+
+    /// Runs once. The device is attached, runs nothing else, and `inputs` are exactly those that
+    /// [`Program::inputs`] lists.
+    fn run(&mut self, inputs: &NamedTensors) -> Result<RunOutput, DeviceError>;
+}
