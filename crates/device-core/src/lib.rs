@@ -2,6 +2,8 @@
 
 mod access_log;
 mod attachment;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod device;
 mod engine;
 mod environment;

@@ -1,6 +1,5 @@
 //! Finds devices among the registered providers.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -214,13 +213,10 @@ impl DeviceManager {
         if !matches.is_empty() {
             return Ok(matches);
         }
-        let mut reasons: Vec<_> = self
-            .providers
-            .iter()
-            .map(|p| describe_offer(&**p))
-            .collect();
+        let offers = self.providers.iter().map(|p| describe_offer(&**p));
+        let mut reasons: Vec<_> = offers.flatten().collect();
         if reasons.is_empty() {
-            reasons.push("no provider of IPUs is registered".into());
+            reasons.push("no IPUs were found".into());
         }
         Err(DeviceError::NoHardware {
             wanted: *query,
@@ -260,24 +256,18 @@ impl fmt::Debug for DeviceManager {
     }
 }
 
-/// Says what a provider has, for a request that it could not meet.
-fn describe_offer(provider: &dyn Provider) -> String {
+/// Says which IPUs a provider has, if any, for a request that it could not meet.
+fn describe_offer(provider: &dyn Provider) -> Option<String> {
     let name = provider.name();
     let backends = match provider.enumerate(&DeviceQuery::default()) {
         Ok(backends) => backends,
-        Err(error) => return format!("the {name} provider is unavailable: {error}"),
+        Err(error) => return Some(format!("the {name} provider is unavailable: {error}")),
     };
     let infos = || backends.iter().map(|backend| backend.info());
-    let ids: BTreeSet<_> = infos().map(|info| info.id).collect();
-    let largest = infos()
-        .map(|info| &info.target)
-        .max_by_key(|target| target.ipus());
-    match (ids.first(), ids.last(), largest) {
-        (Some(first), Some(last), Some(largest)) => {
-            format!(
-                "the {name} provider has ids {first} to {last}, and its largest device is {largest}"
-            )
-        }
-        _ => format!("the {name} provider has no IPUs"),
-    }
+    let first = infos().map(|info| info.id).min()?;
+    let last = infos().map(|info| info.id).max()?;
+    let largest = &infos().max_by_key(|info| info.target.ipus())?.target;
+    Some(format!(
+        "the {name} provider has ids {first} to {last}, and its largest device is {largest}"
+    ))
 }
