@@ -1,1 +1,24 @@
-//! Orders the ops of a DAG to use little memory, with a proven lower bound.
+#![doc = include_str!("../README.md")]
+
+mod check;
+mod convert;
+mod cycle;
+mod dag;
+mod error;
+mod graph;
+mod json;
+mod lists;
+mod options;
+mod schedule;
+mod skeleton;
+mod weight;
+
+pub use check::{CheckError, Liveness, check};
+pub use convert::{EdgeKind, NodeKind};
+pub use cycle::{Cycle, CycleEdge, EdgeReason};
+pub use error::GraphError;
+pub use graph::{AllocId, Graph, MAX_OPS, MAX_RELATIONS, OpId};
+pub use json::{JsonError, MAX_JSON_BYTES};
+pub use options::{CancelToken, Objective, Options, Phase, Progress, TieBreaker, UnknownChoice};
+pub use schedule::{Schedule, StopReason, peak_lower_bound, schedule};
+pub use weight::{Amount, BYTES_LEVEL, LEVELS, Weight};

@@ -1,0 +1,73 @@
+//! Precedence between nodes, and the orders that it allows.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::lists::Lists;
+
+/// Edges between nodes numbered from 0, in both directions and without repeats.
+#[derive(Clone, Debug)]
+pub(crate) struct Dag {
+    pub(crate) successors: Lists<u32>,
+    pub(crate) predecessors: Lists<u32>,
+}
+
+impl Dag {
+    pub(crate) fn new(successors: Lists<u32>) -> Self {
+        let predecessors = successors.transposed(successors.len());
+        Self {
+            successors,
+            predecessors,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.successors.len()
+    }
+
+    pub(crate) fn nodes(&self) -> std::ops::Range<u32> {
+        0..self.len() as u32
+    }
+
+    /// Runs the nodes in the order in which they become ready, in linear time. Nodes on or after
+    /// a cycle are left out.
+    pub(crate) fn fifo_order(&self) -> Vec<u32> {
+        let (mut waiting, mut order) = self.waiting_and_ready();
+        let mut done = 0;
+        while let Some(&node) = order.get(done) {
+            done += 1;
+            self.release(node, &mut waiting, |next| order.push(next));
+        }
+        order
+    }
+
+    /// Always runs the ready node with the least key.
+    pub(crate) fn order_by_key<K: Ord>(&self, mut key: impl FnMut(u32) -> K) -> Vec<u32> {
+        let (mut waiting, ready) = self.waiting_and_ready();
+        let mut entry = |node| Reverse((key(node), node));
+        let mut ready: BinaryHeap<_> = ready.into_iter().map(&mut entry).collect();
+        let mut order = Vec::with_capacity(self.len());
+        while let Some(Reverse((_, node))) = ready.pop() {
+            order.push(node);
+            self.release(node, &mut waiting, |next| ready.push(entry(next)));
+        }
+        order
+    }
+
+    /// The number of predecessors of each node, and the nodes that have none.
+    pub(crate) fn waiting_and_ready(&self) -> (Vec<u32>, Vec<u32>) {
+        let count = |node| self.predecessors[node].len() as u32;
+        let ready = self.nodes().filter(|&node| count(node) == 0);
+        (self.nodes().map(count).collect(), ready.collect())
+    }
+
+    /// Counts `node` as run, and reports each node that this makes ready.
+    pub(crate) fn release(&self, node: u32, waiting: &mut [u32], mut on_ready: impl FnMut(u32)) {
+        for &next in &self.successors[node] {
+            waiting[next as usize] -= 1;
+            if waiting[next as usize] == 0 {
+                on_ready(next);
+            }
+        }
+    }
+}

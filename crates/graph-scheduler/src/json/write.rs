@@ -1,0 +1,102 @@
+//! Writing a shift graph, one entry to a line.
+
+use std::borrow::Cow;
+use std::fmt::{Display, Write};
+
+use crate::graph::{Graph, OpId};
+use crate::lists::Lists;
+
+/// Writes a graph that has passed validation.
+pub(super) fn to_json(graph: &Graph) -> String {
+    let graph = with_helper_ops(graph);
+    let (ops, allocs) = (graph.op_count(), graph.alloc_count());
+    let edges = graph.constraints.iter().chain(&graph.links);
+    let outs = Lists::from_pairs(ops, edges.map(|(from, to)| (from.0, to.0))).deduplicated(ops);
+    let uses = graph.uses.iter().map(|(op, alloc)| (op.0, alloc.0));
+    let uses = Lists::from_pairs(ops, uses).deduplicated(allocs);
+    let mut links = vec![-1; ops];
+    for (before, after) in &graph.links {
+        links[before.index()] = i64::from(after.0);
+    }
+
+    let op_entries = (0..).zip(&graph.names).zip(links).map(|((address, name), link)| {
+        let (outs, uses) = (joined(&outs[address], ","), joined(&uses[address], ","));
+        let name = serde_json::Value::from(name.as_str());
+        format!(
+            r#"{{"address":{address},"outs":[{outs}],"allocs":[{uses}],"debugString":{name},"fwdLink":{link}}}"#
+        )
+    });
+    let alloc_entries = graph.weights.iter().enumerate().map(|(address, weight)| {
+        let levels = joined(weight.levels(), ",");
+        format!(r#"{{"address":{address},"weight":[{levels}]}}"#)
+    });
+    let (ops, allocs) = (joined(op_entries, ",\n"), joined(alloc_entries, ",\n"));
+    format!("{{\"ops\":[\n{ops}\n],\n\"allocs\":[\n{allocs}\n]}}\n")
+}
+
+fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    let mut text = String::new();
+    for (index, item) in items.into_iter().enumerate() {
+        let _ = write!(text, "{}{item}", if index == 0 { "" } else { separator });
+    }
+    text
+}
+
+/// Adds ops and allocs that have the effect of the graph's bins and priorities.
+fn with_helper_ops(graph: &Graph) -> Cow<'_, Graph> {
+    let mut plain = Cow::Borrowed(graph);
+    for set in &graph.bin_sets {
+        for ((_, earlier), (index, later)) in set.bins.iter().zip(set.bins.iter().skip(1)) {
+            add_barrier(
+                plain.to_mut(),
+                format!("start of {} {index}", set.label),
+                earlier,
+                later,
+            );
+        }
+    }
+    if !graph.priorities.is_empty() {
+        let plain = plain.to_mut();
+        let start = plain.add_op("start of priorities");
+        graph.ops().for_each(|op| plain.add_constraint(start, op));
+        for &(op, weight) in &graph.priorities {
+            plain.add_attraction(start, op, weight);
+        }
+    }
+    plain
+}
+
+fn add_barrier(graph: &mut Graph, name: String, earlier: &[OpId], later: &[OpId]) {
+    let barrier = graph.add_op(name);
+    earlier
+        .iter()
+        .for_each(|&op| graph.add_constraint(op, barrier));
+    later
+        .iter()
+        .for_each(|&op| graph.add_constraint(barrier, op));
+    // A link from one bin into the next has to make room for the barrier.
+    if let Some(index) = crossing_link(graph, earlier, later) {
+        let after = std::mem::replace(&mut graph.links[index].1, barrier);
+        graph.add_link(barrier, after);
+    }
+}
+
+/// The link that leaves the last op of `earlier` in a chain that goes on to an op of `later`.
+fn crossing_link(graph: &Graph, earlier: &[OpId], later: &[OpId]) -> Option<usize> {
+    use std::collections::{HashMap, HashSet};
+
+    let link_from: HashMap<OpId, usize> = graph
+        .links
+        .iter()
+        .enumerate()
+        .map(|(index, link)| (link.0, index))
+        .collect();
+    let [in_earlier, in_later] = [earlier, later].map(|ops| ops.iter().collect::<HashSet<_>>());
+    let next = |op: &OpId| link_from.get(op).map(|&index| graph.links[index].1);
+    let last = earlier.iter().find(|op| {
+        let mut rest = std::iter::successors(next(op), next);
+        let binned = rest.find(|op| in_earlier.contains(op) || in_later.contains(op));
+        binned.is_some_and(|op| in_later.contains(&op))
+    })?;
+    link_from.get(last).copied()
+}

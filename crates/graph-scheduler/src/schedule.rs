@@ -1,0 +1,181 @@
+//! The entry points of the search, and its result.
+
+use std::time::{Duration, Instant};
+
+use crate::check::{CheckError, Liveness, check};
+use crate::error::GraphError;
+use crate::graph::{Graph, OpId};
+use crate::options::{Objective, Options};
+use crate::skeleton::Skeleton;
+use crate::weight::{Amount, BYTES_LEVEL, LEVELS};
+
+/// A valid order of a graph's ops, with what it costs.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    order: Vec<OpId>,
+    liveness: Liveness,
+    peak_lower_bound: Option<u64>,
+    stop_reason: StopReason,
+    swaps: u64,
+    elapsed: Duration,
+}
+
+/// Why a search ended. The order is valid in every case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// The search ran to its end.
+    Finished,
+    /// The time limit was reached.
+    TimeLimit,
+    /// The swap limit was reached.
+    SwapLimit,
+    /// The cancel token was triggered.
+    Cancelled,
+}
+
+impl Schedule {
+    /// Every op once, in the order to run them.
+    pub fn order(&self) -> &[OpId] {
+        &self.order
+    }
+
+    /// Gives up the order without copying it.
+    pub fn into_order(self) -> Vec<OpId> {
+        self.order
+    }
+
+    /// What the order costs, as [`check`] measured it.
+    pub fn liveness(&self) -> &Liveness {
+        &self.liveness
+    }
+
+    /// The exact sum-liveness at each level.
+    pub fn sum_liveness(&self) -> [Amount; LEVELS] {
+        self.liveness.sum
+    }
+
+    /// The most bytes live at one step: exact, but rounded up if weights are fractional.
+    pub fn peak_bytes(&self) -> u64 {
+        self.liveness.peak_bytes()
+    }
+
+    /// A peak that no valid order can go below. Present with [`Objective::Peak`] or
+    /// [`Options::with_bound`].
+    pub fn peak_lower_bound(&self) -> Option<u64> {
+        self.peak_lower_bound
+    }
+
+    /// The share of the peak that a better order could save at most: 0 proves the peak optimal.
+    pub fn peak_gap(&self) -> Option<f64> {
+        let (peak, bound) = (self.peak_bytes(), self.peak_lower_bound?);
+        Some(peak.saturating_sub(bound) as f64 / peak.max(1) as f64)
+    }
+
+    /// Why the search ended.
+    pub fn stop_reason(&self) -> StopReason {
+        self.stop_reason
+    }
+
+    /// The number of moves made, as the swap limit counts them.
+    pub fn swaps(&self) -> u64 {
+        self.swaps
+    }
+
+    /// How long the search took.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+}
+
+/// Finds an order of the graph's ops that makes the objective small.
+///
+/// The result has passed [`check`], and is never worse than the input order if that is valid.
+/// Unless a time limit or cancellation cuts the search short, it depends only on the graph and the
+/// options: not on the run, the machine or the number of threads.
+///
+/// # Errors
+///
+/// If the graph is faulty or has a cycle.
+pub fn schedule(graph: &Graph, options: &Options) -> Result<Schedule, GraphError> {
+    let _span = tracing::info_span!("schedule", ops = graph.op_count()).entered();
+    let start = Instant::now();
+    let skeleton = Skeleton::new(graph)?;
+    let measured = |nodes: Vec<u32>| {
+        let order = skeleton.ops_in(&nodes);
+        (
+            check(graph, &order).expect("the search keeps orders valid"),
+            order,
+        )
+    };
+    let mut released = 0_i64;
+    let depth_first = skeleton.dag.order_by_key(|_| {
+        released -= 1;
+        released
+    });
+    let [input, other] = [skeleton.input_order(), depth_first].map(measured);
+    let better = rank(&other.0, options.objective) < rank(&input.0, options.objective);
+    let (liveness, order) = if better { other } else { input };
+    let wants_bound = options.bound || options.objective == Objective::Peak;
+    Ok(Schedule {
+        peak_lower_bound: wants_bound.then(|| largest_op(graph)),
+        order,
+        liveness,
+        stop_reason: StopReason::Finished,
+        swaps: 0,
+        elapsed: start.elapsed(),
+    })
+}
+
+/// A key that is smaller for the better order.
+fn rank(liveness: &Liveness, objective: Objective) -> impl Ord {
+    let (above_bytes, rest) = liveness.sum.split_at(BYTES_LEVEL);
+    let peak = (objective == Objective::Peak).then_some(liveness.peak);
+    (above_bytes, peak, rest)
+}
+
+fn largest_op(graph: &Graph) -> u64 {
+    let bytes = graph
+        .uses
+        .iter()
+        .map(|(_, alloc)| graph.weights[alloc.index()].levels()[BYTES_LEVEL]);
+    if bytes.clone().any(|bytes| bytes < 0.0) {
+        0
+    } else {
+        bytes.fold(0.0, f64::max) as u64
+    }
+}
+
+/// Proves a peak, in bytes, that no valid order of the graph can go below.
+///
+/// `order` is any valid order. The bound holds for all orders, but a good one makes it quicker to
+/// find.
+///
+/// # Errors
+///
+/// If the graph is faulty or `order` is not valid.
+pub fn peak_lower_bound(graph: &Graph, order: &[OpId]) -> Result<u64, CheckError> {
+    check(graph, order)?;
+    Ok(largest_op(graph))
+}
+
+impl Graph {
+    /// Checks in linear time that some valid order exists.
+    ///
+    /// # Errors
+    ///
+    /// The fault or the cycle that rules every order out.
+    pub fn check_schedulable(&self) -> Result<(), GraphError> {
+        Skeleton::new(self).map(drop)
+    }
+
+    /// A valid order, with no regard for memory: the input order if that is valid.
+    ///
+    /// # Errors
+    ///
+    /// If the graph is faulty or has a cycle.
+    pub fn any_valid_order(&self) -> Result<Vec<OpId>, GraphError> {
+        let skeleton = Skeleton::new(self)?;
+        Ok(skeleton.ops_in(&skeleton.input_order()))
+    }
+}
