@@ -1,7 +1,15 @@
-//! A compiled ipukit program and its file format.
+#![doc = include_str!("../README.md")]
 
+mod container;
+mod error;
+mod executable;
+mod file;
 mod plan;
+mod stored;
+mod validate;
 
+pub use error::ExecutableError;
+pub use executable::Executable;
 pub use plan::{
     Action, Analysis, Buffer, Cycles, GRAIN_BYTES, Plan, Port, Stage, Step, TensorDef, TensorId,
     TensorKind, Verdict,
