@@ -1,1 +1,9 @@
-//! Software IPU devices: cpu, ipu-model, sim, offline and a simulated pod.
+#![doc = include_str!("../README.md")]
+
+mod backend;
+mod engine;
+mod host;
+mod pod;
+
+pub use host::ModelProvider;
+pub use pod::{Pod, PodError};
