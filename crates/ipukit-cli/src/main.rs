@@ -2,6 +2,7 @@
 
 mod commands;
 mod console;
+mod device_flags;
 mod exit;
 mod files;
 mod logging;

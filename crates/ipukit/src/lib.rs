@@ -1,5 +1,6 @@
 //! Compiles ONNX models for Graphcore IPUs with the least on-chip memory, and runs them.
 
+mod device_choice;
 mod write_gate;
 
 pub use device_core as device;
@@ -17,4 +18,5 @@ pub use onnx_graph as onnx;
 pub use profile_cache as cache;
 pub use profile_report as report;
 
+pub use device_choice::DeviceChoice;
 pub use write_gate::WriteGate;

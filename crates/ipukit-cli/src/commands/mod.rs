@@ -1,6 +1,7 @@
 //! One module for each subcommand.
 
 mod completions;
+mod devices;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -10,6 +11,8 @@ use crate::exit::Exit;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// List devices and who holds them
+    Devices(devices::Arguments),
     /// Print a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -17,6 +20,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         match self {
+            Self::Devices(arguments) => devices::run(&arguments, context),
             Self::Completions(arguments) => completions::run(&arguments, context),
         }
     }
