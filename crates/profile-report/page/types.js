@@ -1,0 +1,75 @@
+// The page's data, as `src/render/html.rs` writes it. For the type checker; not part of the page.
+
+/**
+ * @typedef {object} PageData Has either `program` (ipukit's profiles) or `tiles` (Poplar's).
+ * @property {Findings} findings
+ * @property {Overview} overview
+ * @property {Program} [program]
+ * @property {Tile[]} [tiles]
+ */
+
+/**
+ * @typedef {object} Findings
+ * @property {string} title
+ * @property {string} target
+ * @property {string} headline
+ * @property {string[]} reasons
+ * @property {string} caveat
+ * @property {string[]} scheduling
+ * @property {string} source
+ */
+
+/**
+ * @typedef {object} Overview
+ * @property {boolean} fits
+ * @property {Target} target
+ * @property {Record<`${"min" | "mean" | "max"}_bytes_per_tile` | "fullest_tile", number>} memory
+ */
+
+/**
+ * @typedef {object} Target
+ * @property {number} ipus
+ * @property {number} tiles_per_ipu
+ * @property {number | null} bytes_per_tile
+ * @property {number} clock_hz
+ */
+
+/**
+ * @typedef {object} Program
+ * @property {Record<string, number>} dims
+ * @property {"fits" | "cannot-fit" | "no-fit-found"} verdict
+ * @property {number | null} usableBytesPerTile
+ * @property {number[]} inputOrderLiveBytes
+ * @property {number} inputOrderPeakBytes
+ * @property {number} peakLowerBound
+ * @property {Tensor[]} tensors
+ * @property {Stage[]} stages
+ */
+
+/**
+ * @typedef {object} Stage
+ * @property {Step[]} steps
+ * @property {Placement[]} placements
+ * @property {number[]} weights
+ * @property {number} weightBytes
+ * @property {number} peakBytes
+ * @property {number} weightBytesPerTile
+ * @property {number} arenaBytesPerTile
+ * @property {number} peakBytesPerTile
+ * @property {number} linkCycles
+ */
+
+/**
+ * @typedef {object} Placement
+ * @property {number} tensor
+ * @property {number} firstStep
+ * @property {number} endStep
+ * @property {number} offset
+ * @property {number} bytesPerTile
+ * @property {boolean} received
+ */
+
+/** @typedef {{compute: number, exchange: number, sync: number}} Phases */
+/** @typedef {{name: string, opType: string, liveBytes: number} & Phases} Step */
+/** @typedef {{name: string, type: string, shape: number[], bytes: number}} Tensor */
+/** @typedef {{bytes: number, bytesWithGaps: number}} Tile */

@@ -1,0 +1,196 @@
+//! The sentences of the report, worded once for the text and the page.
+
+use ipu_executable::Verdict;
+use serde::Serialize;
+
+use super::format::{bytes, grouped, percent, printable};
+use crate::profile::Content;
+use crate::program::{Program, Stage};
+use crate::{Overview, Profile, TargetInfo};
+
+/// Nothing in these can control a terminal.
+#[derive(Serialize)]
+pub(super) struct Findings {
+    pub title: String,
+    pub target: String,
+    pub headline: String,
+    /// The figures behind the headline and, if the model does not fit, what to try.
+    pub reasons: Vec<String>,
+    /// What the verdict leaves out.
+    pub caveat: String,
+    /// What scheduling gained and could still gain. Empty for Poplar's profiles.
+    pub scheduling: Vec<String>,
+    pub source: String,
+}
+
+impl Findings {
+    pub(super) fn new(profile: &Profile, overview: &Overview) -> Self {
+        match &profile.content {
+            Content::Ipukit(program) => Self::of_program(program, overview),
+            Content::Poplar(_) => Self::of_poplar(overview),
+        }
+    }
+
+    fn of_program(program: &Program, overview: &Overview) -> Self {
+        let target = &overview.target;
+        let chips = chips(target);
+        let mut reasons = vec![tile_use(program, target)];
+        reasons.extend(advice(program, target));
+        Self {
+            title: match program.name.trim() {
+                "" => "Unnamed model".into(),
+                name => printable(name, 78),
+            },
+            target: describe(target),
+            headline: match program.verdict {
+                Verdict::Fits => format!("Fits on {chips}"),
+                Verdict::CannotFit => format!("Cannot fit on {chips}"),
+                _ => format!("No fit found on {chips}"),
+            },
+            reasons,
+            caveat: caveat(program, target),
+            scheduling: vec![gain(program), distance_from_bound(program)],
+            source: format!(
+                "Planned by {}. No figure here was measured on an IPU.",
+                tool("ipukit", overview)
+            ),
+        }
+    }
+
+    fn of_poplar(overview: &Overview) -> Self {
+        let Overview { target, memory, .. } = overview;
+        let (tile, most) = (memory.fullest_tile, memory.max_bytes_per_tile);
+        let share = target.bytes_per_tile.map_or(String::new(), |limit| {
+            format!(", {} of its {}", percent(most, limit), bytes(limit))
+        });
+        let most = bytes(most);
+        let mut reasons = vec![format!(
+            "The fullest tile, number {tile}, needs {most} with gaps{share} (exact)."
+        )];
+        let headline = if overview.fits {
+            format!("Fits on {}", chips(target))
+        } else {
+            let tiles = grouped(memory.overfull_tiles);
+            reasons.push(format!("Tiles that are out of memory: {tiles}."));
+            format!("Out of memory on {}", chips(target))
+        };
+        Self {
+            title: "Poplar profile".into(),
+            target: describe(target),
+            headline,
+            reasons,
+            caveat: "ipukit reads only the target and the memory of each tile from a Poplar \
+                     profile, so there are no steps, tensors or cycles here."
+                .into(),
+            scheduling: Vec::new(),
+            source: format!("Figures as recorded by {}.", tool("Poplar", overview)),
+        }
+    }
+}
+
+fn tool(name: &str, overview: &Overview) -> String {
+    match &overview.made_by_version {
+        Some(version) => format!("{name} {}", printable(version, 40)),
+        None => name.into(),
+    }
+}
+
+fn chips(target: &TargetInfo) -> String {
+    format!("{} × {}", target.ipus, printable(&target.name, 64))
+}
+
+fn describe(target: &TargetInfo) -> String {
+    let chips = chips(target);
+    let Some(tile_bytes) = target.bytes_per_tile.map(bytes) else {
+        return format!("{chips}, with no memory limit");
+    };
+    let tiles = grouped(target.tiles_per_ipu.into());
+    let each = if target.ipus > 1 { "each " } else { "" };
+    let gigahertz = target.clock_hz as f64 / 1e9;
+    format!("{chips}, {each}with {tiles} tiles of {tile_bytes} at {gigahertz:.2} GHz")
+}
+
+fn tile_use(program: &Program, target: &TargetInfo) -> String {
+    let (ipu, stage) = program.top_stage(Stage::bytes_per_tile);
+    let used = stage.bytes_per_tile();
+    let Some(usable) = program.usable_bytes_per_tile else {
+        let total = bytes(target.across_tiles(used));
+        return format!("Weights and activations take {total} (estimated).");
+    };
+    let tile = match program.stages.len() {
+        1 => "Each tile".into(),
+        _ => format!("Each tile of the fullest IPU, number {ipu},"),
+    };
+    let balance = match usable.checked_sub(used) {
+        Some(spare) => format!("which leaves {}", bytes(spare)),
+        None => format!("which is {} too much", bytes(used - usable)),
+    };
+    let (used, usable) = (bytes(used), bytes(usable));
+    format!("{tile} needs {used} and may use {usable}, {balance} (estimated).")
+}
+
+fn advice(program: &Program, target: &TargetInfo) -> Option<String> {
+    let usable = target.across_tiles(program.usable_bytes_per_tile?);
+    let standing = match program.verdict {
+        Verdict::Fits => return None,
+        Verdict::CannotFit => "No order, split or placement can fit (proven).",
+        _ => "This is the best plan found; a fit is not ruled out.",
+    };
+    let stages = program.stages.iter();
+    let resident = stages.flat_map(|stage| {
+        let activations = stage.placements.iter().map(|placement| placement.tensor);
+        activations.chain(stage.weights.iter().copied())
+    });
+    let largest = resident
+        .map(|id| &program.tensors[id])
+        .max_by_key(|tensor| tensor.bytes);
+    if let Some(tensor) = largest.filter(|tensor| tensor.bytes > usable) {
+        let (name, size) = (printable(&tensor.name, 60), bytes(tensor.bytes));
+        return Some(format!(
+            "{standing} The tensor \"{name}\" alone takes {size} (exact), more than a whole IPU \
+             may hold, so more IPUs will not help. Make it smaller."
+        ));
+    }
+    let (_, stage) = program.top_stage(|stage| stage.weight_bytes_per_tile);
+    let remedy = if target.across_tiles(stage.weight_bytes_per_tile) > usable {
+        "The weights alone are too large: try more IPUs or a narrower type."
+    } else {
+        "Try more IPUs, smaller dimensions or a narrower type."
+    };
+    Some(format!("{standing} {remedy}"))
+}
+
+fn caveat(program: &Program, target: &TargetInfo) -> String {
+    let left_out = "\"Fits\" counts weights and activations, spread evenly over the tiles. It \
+                    leaves out code, stacks, exchange buffers and kernel scratch";
+    let Some((tile, usable)) = target.bytes_per_tile.zip(program.usable_bytes_per_tile) else {
+        return format!("{left_out}.");
+    };
+    let reserve = percent(tile.saturating_sub(usable), tile);
+    format!("{left_out}, for which {reserve} of each tile is reserved. Poplar may need more.")
+}
+
+fn gain(program: &Program) -> String {
+    let (ours, theirs) = (program.peak_bytes(), program.input_order_peak_bytes);
+    let (peak, input_peak) = (bytes(ours), bytes(theirs));
+    if ours < theirs {
+        let saved = percent(theirs - ours, theirs);
+        format!("Scheduling cut the peak by {saved}, from {input_peak} to {peak} (exact).")
+    } else if ours == theirs {
+        format!("Scheduling gained nothing: the input order also peaks at {peak} (exact).")
+    } else {
+        format!(
+            "Scheduling gained nothing in bytes: the peak is {peak}, against {input_peak} for the \
+             input order (exact)."
+        )
+    }
+}
+
+fn distance_from_bound(program: &Program) -> String {
+    let (peak, bound) = (program.peak_bytes(), program.peak_lower_bound);
+    if peak <= bound {
+        return "No order has a lower peak (proven).".into();
+    }
+    let (bound, room) = (bytes(bound), percent(peak - bound, peak));
+    format!("No order peaks below {bound}, so at most {room} is left to gain (proven).")
+}

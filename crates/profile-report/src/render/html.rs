@@ -1,0 +1,70 @@
+//! Joins the files in `page/` and a profile's data into one page.
+//!
+//! The data enters only as JSON with no `<` in it, and the scripts show it only as text nodes.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+
+use super::findings::Findings;
+use crate::profile::Content;
+use crate::{Overview, Profile};
+
+const TEMPLATE: &str = include_str!("../../page/report.html");
+const STYLE: &str = include_str!("../../page/report.css");
+/// These share one scope, in this order.
+const SCRIPTS: [&str; 12] = [
+    include_str!("../../page/format.js"),
+    include_str!("../../page/elements.js"),
+    include_str!("../../page/view.js"),
+    include_str!("../../page/chart.js"),
+    include_str!("../../page/gestures.js"),
+    include_str!("../../page/timeline.js"),
+    include_str!("../../page/live-chart.js"),
+    include_str!("../../page/buffer-map.js"),
+    include_str!("../../page/plan-page.js"),
+    include_str!("../../page/plan-tables.js"),
+    include_str!("../../page/poplar-page.js"),
+    include_str!("../../page/main.js"),
+];
+
+#[derive(Serialize)]
+struct PageData<'a> {
+    findings: Findings,
+    overview: Overview,
+    #[serde(flatten)]
+    content: &'a Content,
+}
+
+pub(crate) fn html(profile: &Profile) -> String {
+    let overview = profile.overview();
+    let data = PageData {
+        findings: Findings::new(profile, &overview),
+        overview,
+        content: &profile.content,
+    };
+    let template = TEMPLATE
+        .replace("/* STYLE */", STYLE)
+        .replace("/* SCRIPTS */", &SCRIPTS.join("\n"));
+    let (before, after) = template
+        .split_once("/* DATA */")
+        .expect("the template has a place for the data");
+    let mut page = Vec::from(before);
+    data.serialize(&mut Serializer::with_formatter(&mut page, NoTags))
+        .expect("plain data serialises into memory");
+    page.extend(after.bytes());
+    String::from_utf8(page).expect("JSON is UTF-8")
+}
+
+/// Writes `<` as an escape, so that no name can close the script element or open a comment.
+struct NoTags;
+
+impl Formatter for NoTags {
+    fn write_string_fragment<W>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()>
+    where
+        W: Write + ?Sized,
+    {
+        writer.write_all(fragment.replace('<', r"\u003c").as_bytes())
+    }
+}

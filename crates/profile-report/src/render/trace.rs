@@ -1,0 +1,119 @@
+//! One batch's way through the IPUs, in the Trace Event Format.
+//!
+//! Each IPU is a process with a track of ops, a track of their phases and a counter of live bytes.
+
+use serde_json::{Value, json};
+
+use crate::TargetInfo;
+use crate::program::{Program, Stage, Step};
+
+const TRACKS: [Track; 2] = [Track::Ops, Track::Phases];
+
+#[derive(Clone, Copy)]
+enum Track {
+    Ops = 1,
+    Phases = 2,
+}
+
+pub(crate) fn trace(program: &Program, target: &TargetInfo) -> String {
+    let mut trace = Trace {
+        json: r#"{"displayTimeUnit":"ns","traceEvents":["#.into(),
+        separator: "\n",
+        clock_hz: target.clock_hz,
+        ipu: 0,
+        cycle: 0,
+    };
+    for stage in &program.stages {
+        trace.add_stage(stage);
+        trace.ipu += 1;
+    }
+    trace.json + "\n]}\n"
+}
+
+struct Trace {
+    json: String,
+    separator: &'static str,
+    clock_hz: u64,
+    ipu: usize,
+    cycle: u64,
+}
+
+impl Trace {
+    fn add_stage(&mut self, stage: &Stage) {
+        let name = format!("IPU {} (estimated by ipukit)", self.ipu);
+        self.add(json!({"ph": "M", "name": "process_name", "args": {"name": name}}));
+        for (track, name) in TRACKS.into_iter().zip(["ops", "phases"]) {
+            let (tid, args) = (self.thread_id(track), json!({"name": name}));
+            self.add(json!({"ph": "M", "name": "thread_name", "tid": tid, "args": args}));
+        }
+        for step in &stage.steps {
+            self.add_step(step);
+        }
+        self.add_phase("IPU-Link transfers", stage.link_cycles);
+        self.add_live_bytes(0);
+    }
+
+    fn add_step(&mut self, step: &Step) {
+        self.add_live_bytes(step.live_bytes);
+        let name = match step.name.as_str() {
+            "" => &step.op_type,
+            name => name,
+        };
+        let mut slice = self.slice(Track::Ops, name, step.cycles());
+        slice["args"]["op_type"] = json!(step.op_type);
+        slice["args"]["live_bytes"] = json!(step.live_bytes);
+        self.add(slice);
+        self.add_phase("sync", step.sync);
+        self.add_phase("exchange", step.exchange);
+        self.add_phase("compute", step.compute);
+    }
+
+    fn add_phase(&mut self, name: &str, cycles: u64) {
+        if cycles > 0 {
+            self.add(self.slice(Track::Phases, name, cycles));
+            self.cycle = self.cycle.saturating_add(cycles);
+        }
+    }
+
+    fn add_live_bytes(&mut self, bytes: u64) {
+        let ts = microseconds(self.nanoseconds(self.cycle));
+        self.add(json!({"ph": "C", "name": "live activation", "ts": ts, "args": {"bytes": bytes}}));
+    }
+
+    /// Rounds both ends, not the length: Perfetto drops slices that overlap by even a nanosecond.
+    fn slice(&self, track: Track, name: &str, cycles: u64) -> Value {
+        let start = self.nanoseconds(self.cycle);
+        let end = self.nanoseconds(self.cycle.saturating_add(cycles));
+        json!({
+            "ph": "X",
+            "name": name,
+            "tid": self.thread_id(track),
+            "ts": microseconds(start),
+            "dur": microseconds(end - start),
+            "args": {"estimated_cycles": cycles},
+        })
+    }
+
+    fn add(&mut self, mut event: Value) {
+        event["pid"] = json!(self.process_id());
+        self.json.extend([self.separator, &event.to_string()]);
+        self.separator = ",\n";
+    }
+
+    /// Processes and threads share one space of ids, in which 0 is the idle task.
+    fn process_id(&self) -> usize {
+        1 + self.ipu * (1 + TRACKS.len())
+    }
+
+    fn thread_id(&self, track: Track) -> usize {
+        self.process_id() + track as usize
+    }
+
+    fn nanoseconds(&self, cycles: u64) -> u128 {
+        u128::from(cycles) * 1_000_000_000 / u128::from(self.clock_hz)
+    }
+}
+
+fn microseconds(nanoseconds: u128) -> f64 {
+    nanoseconds as f64 / 1e3
+}
