@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::{Target, TargetError, TargetFacts};
 
@@ -12,11 +13,18 @@ const PREFIX: &str = "ipu:";
 const FORMAT_VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
+#[derive(Deserialize)]
+#[serde(expecting = "an object that describes a chip")]
+struct Versioned {
+    version: Option<u32>,
+}
+
 /// The file format. It is separate from [`TargetFacts`] so that the two can change apart.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object that describes a chip")]
+#[serde(deny_unknown_fields)]
 struct ChipFile {
-    version: Option<u32>,
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     base: Option<String>,
     name: Option<String>,
     architecture: Option<String>,
@@ -59,17 +67,16 @@ impl Target {
     /// # Ok::<(), device_core::TargetError>(())
     /// ```
     pub fn from_json(json: &str) -> Result<Self, TargetError> {
-        let invalid = |problem| TargetError::Json { problem };
         let json = json.trim_start_matches('\u{feff}');
-        let file: ChipFile = serde_json::from_str(json).map_err(|error| {
-            // The parser's message quotes the file, which must not be able to drive a terminal.
-            invalid(error.to_string().replace(char::is_control, "?"))
-        })?;
-        if let Some(version) = file.version.filter(|&version| version != FORMAT_VERSION) {
-            return Err(invalid(format!(
+        // Read on its own first, so that a newer file is not refused for one of its new keys.
+        let Versioned { version } = parse(json)?;
+        if let Some(version) = version.filter(|&version| version != FORMAT_VERSION) {
+            let problem = format!(
                 "it has version {version}, and this release reads version {FORMAT_VERSION}"
-            )));
+            );
+            return Err(TargetError::Json { problem });
         }
+        let file: ChipFile = parse(json)?;
         let base = file
             .base
             .as_deref()
@@ -109,6 +116,13 @@ impl ChipFile {
                 .unwrap_or(base.inter_ipu_sync_cycles),
         }
     }
+}
+
+fn parse<T: DeserializeOwned>(json: &str) -> Result<T, TargetError> {
+    serde_json::from_str(json).map_err(|error| TargetError::Json {
+        // The parser's message quotes the file, which must not be able to drive a terminal.
+        problem: error.to_string().replace(char::is_control, "?"),
+    })
 }
 
 fn read_chip(path: &Path) -> Result<Target, String> {
