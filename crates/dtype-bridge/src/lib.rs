@@ -1,7 +1,17 @@
-//! Tensor element types across ONNX, PopART, Poplar and NumPy, with fast FP8, f16 and bf16 conversion.
+#![doc = include_str!("../README.md")]
 
+mod converter;
 mod data_type;
+mod format;
 mod ieee;
+mod kernel;
+mod narrow;
+mod scale;
 
+pub use converter::{Converter, LengthMismatch, Overflow, Rounding};
 pub use data_type::{DataType, TypeError};
+pub use format::{Bfloat16, Float8_143, Float8_152, Float16, Format};
 pub use ieee::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
+pub use kernel::InstructionSet;
+pub use narrow::{NarrowError, narrow_f64, narrow_i64, narrow_u64};
+pub use scale::{Log2Scale, ScaleError};

@@ -1,0 +1,151 @@
+//! Slice conversion between `f32` and the narrow formats.
+
+use crate::kernel::{self, Decoder, Encoder};
+use crate::{Format, InstructionSet, Log2Scale};
+
+/// What a value too large for the format becomes.
+///
+/// This does not apply to infinities. The 16-bit formats keep them; FP8 has none, so there they
+/// become NaN and count as overflows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Overflow {
+    /// NaN, as on the IPU by default.
+    #[default]
+    Nan,
+    /// The largest finite value of the same sign.
+    Saturate,
+    /// Infinity of the same sign, as in IEEE 754; NaN in FP8.
+    Infinity,
+}
+
+/// How a value between two codes picks one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Rounding {
+    /// The nearer one; on a tie, the one whose last bit is 0.
+    #[default]
+    NearestEven,
+    /// Either, at random, so that the mean is the exact value.
+    ///
+    /// A value just above the largest finite one may therefore overflow or not.
+    Stochastic {
+        /// Each choice depends only on this, the element and its index, on every machine. Give
+        /// each tensor, or each piece of one, a seed of its own.
+        seed: u64,
+    },
+}
+
+/// The two slices of a conversion differ in length.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the source has {source_len} elements but the destination has {destination_len}; make them equally long"
+)]
+#[non_exhaustive]
+pub struct LengthMismatch {
+    /// The number of elements to convert.
+    pub source_len: usize,
+    /// The number of elements that there is room for.
+    pub destination_len: usize,
+}
+
+/// The settings of a conversion between `f32` and a narrow [`Format`].
+///
+/// The default is scale 0, [`Overflow::Nan`], [`Rounding::NearestEven`] and the fastest
+/// instructions that the processor has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Converter {
+    scale: Log2Scale,
+    overflow: Overflow,
+    rounding: Rounding,
+    instructions: InstructionSet,
+}
+
+impl Converter {
+    /// Encoding divides by `2^scale`, and decoding multiplies by it.
+    pub fn with_scale(self, scale: Log2Scale) -> Self {
+        Self { scale, ..self }
+    }
+
+    /// Sets what encoding does with values that are too large.
+    pub fn with_overflow(self, overflow: Overflow) -> Self {
+        Self { overflow, ..self }
+    }
+
+    /// Sets how encoding rounds.
+    pub fn with_rounding(self, rounding: Rounding) -> Self {
+        Self { rounding, ..self }
+    }
+
+    /// Picks the instructions. This changes the speed, never the result.
+    pub fn with_instructions(self, instructions: InstructionSet) -> Self {
+        Self {
+            instructions,
+            ..self
+        }
+    }
+
+    /// Rounds `values` to bit patterns of `F`, and returns how many overflowed.
+    ///
+    /// A NaN becomes the format's quiet NaN and is not counted.
+    pub fn encode<F: Format>(
+        &self,
+        values: &[f32],
+        codes: &mut [F::Code],
+    ) -> Result<usize, LengthMismatch> {
+        check_lengths(values.len(), codes.len())?;
+        Ok(self.encode_equal_lengths::<F>(values, codes))
+    }
+
+    /// [`encode`](Self::encode) into a new vector, returned with the number of overflows.
+    pub fn encode_to_vec<F: Format>(&self, values: &[f32]) -> (Vec<F::Code>, usize) {
+        let mut codes = vec![F::Code::default(); values.len()];
+        let overflowed = self.encode_equal_lengths::<F>(values, &mut codes);
+        (codes, overflowed)
+    }
+
+    /// Widens bit patterns of `F`.
+    ///
+    /// This is exact, unless a scale moves a bfloat16 out of `f32`'s normal range; it then rounds
+    /// as an `f32` product does.
+    pub fn decode<F: Format>(
+        &self,
+        codes: &[F::Code],
+        values: &mut [f32],
+    ) -> Result<(), LengthMismatch> {
+        check_lengths(codes.len(), values.len())?;
+        self.instructions
+            .decode(Decoder::<F>::new(self.scale), codes, values);
+        Ok(())
+    }
+
+    /// [`decode`](Self::decode) into a new vector.
+    pub fn decode_to_vec<F: Format>(&self, codes: &[F::Code]) -> Vec<f32> {
+        let mut values = vec![0.0; codes.len()];
+        self.instructions
+            .decode(Decoder::<F>::new(self.scale), codes, &mut values);
+        values
+    }
+
+    fn encode_equal_lengths<F: Format>(&self, values: &[f32], codes: &mut [F::Code]) -> usize {
+        let encoder = Encoder::<F>::new(self.scale, self.overflow);
+        match self.rounding {
+            Rounding::NearestEven => self.instructions.encode(encoder, values, codes),
+            Rounding::Stochastic { seed } => {
+                kernel::stochastic::encode(encoder, self.scale, seed, values, codes)
+            }
+        }
+    }
+}
+
+fn check_lengths(source_len: usize, destination_len: usize) -> Result<(), LengthMismatch> {
+    if source_len == destination_len {
+        Ok(())
+    } else {
+        Err(LengthMismatch {
+            source_len,
+            destination_len,
+        })
+    }
+}
