@@ -1,6 +1,6 @@
 //! What can go wrong in building or converting a tensor.
 
-use dtype_bridge::DataType;
+use dtype_bridge::{DataType, NarrowError};
 
 use crate::TensorType;
 
@@ -47,4 +47,37 @@ pub enum TensorError {
         /// The type that was asked for.
         to: DataType,
     },
+    /// An element is out of the range of the type that was asked for.
+    #[error("element {index} is {value}, which does not fit {to}")]
+    #[non_exhaustive]
+    DoesNotFit {
+        /// The element's position in row-major order.
+        index: usize,
+        /// The element, as text.
+        value: String,
+        /// The type that was asked for.
+        to: DataType,
+    },
+    /// Two tensors that were to be compared have different shapes.
+    #[error("expected {expected}, but found {actual}")]
+    #[non_exhaustive]
+    NotComparable {
+        /// The type of the expected tensor.
+        expected: TensorType,
+        /// The type of the actual tensor.
+        actual: TensorType,
+    },
+    /// The host cannot allocate the tensor.
+    #[error("there is not enough host memory for a {0} tensor of {bytes} bytes", bytes = .0.byte_len())]
+    OutOfMemory(TensorType),
+}
+
+impl From<NarrowError> for TensorError {
+    fn from(
+        NarrowError {
+            index, value, to, ..
+        }: NarrowError,
+    ) -> Self {
+        Self::DoesNotFit { index, value, to }
+    }
 }

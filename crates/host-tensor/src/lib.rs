@@ -1,11 +1,18 @@
-//! Typed tensors in host memory, and the .npy and .npz files that hold them.
+#![doc = include_str!("../README.md")]
 
+mod compare;
+mod convert;
 mod element;
 mod error;
+#[cfg(feature = "numpy")]
+pub mod numpy;
+mod random;
 mod tensor;
 mod tensor_type;
 
 pub use bytes::Bytes;
+pub use compare::{Comparison, Difference, compare};
+pub use convert::Cast;
 pub use dtype_bridge::DataType;
 pub use element::Element;
 pub use error::TensorError;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use bytes::Bytes;
-use dtype_bridge::DataType;
+use dtype_bridge::{Bfloat16, Converter, DataType, Float8_143, Float8_152, Float16};
 
 use crate::element::sealed::LittleEndian;
 use crate::{Element, TensorError, TensorType};
@@ -73,28 +73,67 @@ impl Tensor {
         Ok(T::from_bytes(&self.bytes).collect())
     }
 
+    /// The same bytes as elements of another type of the same size.
+    pub fn reinterpret(&self, data_type: DataType) -> Result<Self, TensorError> {
+        if data_type.size_bytes() != self.data_type().size_bytes() {
+            return Err(TensorError::WrongDataType {
+                wanted: data_type,
+                found: self.data_type(),
+            });
+        }
+        Self::new(
+            TensorType::new(data_type, self.shape())?,
+            self.bytes.clone(),
+        )
+    }
+
     /// The elements of a tensor of any type, as numbers.
     ///
     /// Integers beyond 2^53 are rounded, and a complex element gives two numbers.
     pub fn to_f64s(&self) -> Vec<f64> {
-        let bytes = &self.bytes[..];
-        let widen = |values: Vec<f32>| values.into_iter().map(f64::from).collect();
-        let codes = || u16::from_bytes(bytes).collect::<Vec<_>>();
+        if let Some(integers) = self.integers() {
+            return integers.map(|value| value as f64).collect();
+        }
         match self.data_type() {
-            DataType::Float64 | DataType::Complex128 => f64::from_bytes(bytes).collect(),
-            DataType::Float32 | DataType::Complex64 => {
-                f32::from_bytes(bytes).map(f64::from).collect()
-            }
-            DataType::Float16 => widen(dtype_bridge::f16_to_f32(&codes())),
-            DataType::Bfloat16 => widen(dtype_bridge::bf16_to_f32(&codes())),
-            DataType::Int8 => i8::from_bytes(bytes).map(f64::from).collect(),
-            DataType::Int16 => i16::from_bytes(bytes).map(f64::from).collect(),
-            DataType::Int32 => i32::from_bytes(bytes).map(f64::from).collect(),
-            DataType::Int64 => i64::from_bytes(bytes).map(|value| value as f64).collect(),
-            DataType::Uint16 => u16::from_bytes(bytes).map(f64::from).collect(),
-            DataType::Uint32 => u32::from_bytes(bytes).map(f64::from).collect(),
-            DataType::Uint64 => u64::from_bytes(bytes).map(|value| value as f64).collect(),
-            _ => u8::from_bytes(bytes).map(f64::from).collect(),
+            DataType::Float64 | DataType::Complex128 => f64::from_bytes(&self.bytes).collect(),
+            _ => self
+                .to_f32s(&Converter::default())
+                .into_iter()
+                .map(f64::from)
+                .collect(),
+        }
+    }
+
+    /// The elements of an integer or boolean tensor, exactly.
+    pub(crate) fn integers(&self) -> Option<Box<dyn Iterator<Item = i128> + '_>> {
+        fn widen<'a, T: Element + Into<i128> + 'a>(
+            bytes: &'a [u8],
+        ) -> Box<dyn Iterator<Item = i128> + 'a> {
+            Box::new(T::from_bytes(bytes).map(T::into))
+        }
+        Some(match self.data_type() {
+            DataType::Bool => widen::<bool>(&self.bytes),
+            DataType::Int8 => widen::<i8>(&self.bytes),
+            DataType::Int16 => widen::<i16>(&self.bytes),
+            DataType::Int32 => widen::<i32>(&self.bytes),
+            DataType::Int64 => widen::<i64>(&self.bytes),
+            DataType::Uint8 => widen::<u8>(&self.bytes),
+            DataType::Uint16 => widen::<u16>(&self.bytes),
+            DataType::Uint32 => widen::<u32>(&self.bytes),
+            DataType::Uint64 => widen::<u64>(&self.bytes),
+            _ => return None,
+        })
+    }
+
+    /// The numbers in a tensor of floats, or pairs of floats, that are at most 32 bits wide.
+    pub(crate) fn to_f32s(&self, converter: &Converter) -> Vec<f32> {
+        let halves = || u16::from_bytes(&self.bytes).collect::<Vec<_>>();
+        match self.data_type() {
+            DataType::Float8_143 => converter.decode_to_vec::<Float8_143>(&self.bytes),
+            DataType::Float8_152 => converter.decode_to_vec::<Float8_152>(&self.bytes),
+            DataType::Float16 => converter.decode_to_vec::<Float16>(&halves()),
+            DataType::Bfloat16 => converter.decode_to_vec::<Bfloat16>(&halves()),
+            _ => f32::from_bytes(&self.bytes).collect(),
         }
     }
 }

@@ -63,6 +63,15 @@ impl TensorType {
     pub fn byte_len(&self) -> usize {
         self.element_count() * self.element_bytes
     }
+
+    /// An empty buffer with room for the elements, or an error in place of an abort.
+    pub(crate) fn allocate(&self) -> Result<Vec<u8>, TensorError> {
+        let mut buffer = Vec::new();
+        match buffer.try_reserve_exact(self.byte_len()) {
+            Ok(()) => Ok(buffer),
+            Err(_) => Err(TensorError::OutOfMemory(self.clone())),
+        }
+    }
 }
 
 /// Prints as `float32[1, 3]`.

@@ -1,0 +1,183 @@
+//! Changing the type of a tensor's elements.
+
+use dtype_bridge::{
+    Bfloat16, Converter, DataType, Float8_143, Float8_152, Float16, Log2Scale, Overflow,
+    narrow_f64, narrow_i64, narrow_u64,
+};
+
+use crate::element::sealed::LittleEndian;
+use crate::{Tensor, TensorError, TensorType};
+
+/// The result of [`Tensor::cast_floats`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Cast {
+    /// The converted tensor.
+    pub tensor: Tensor,
+    /// How many elements were too large for the new type.
+    pub overflowed: usize,
+}
+
+/// The type that stands in for `data_type` in NumPy, which has no bfloat16 or FP8.
+pub(crate) fn storage_type(data_type: DataType) -> DataType {
+    match data_type {
+        DataType::Float8_143 | DataType::Float8_152 => DataType::Uint8,
+        DataType::Bfloat16 => DataType::Uint16,
+        other => other,
+    }
+}
+
+impl Tensor {
+    /// The same values as elements of `to`, provided that all of them fit.
+    ///
+    /// - Integers and booleans convert to one another exactly.
+    /// - Floats convert to one another, rounding to nearest even.
+    /// - `uint16` is taken as the bit patterns of bfloat16, and `uint8` as those of FP8, since that
+    ///   is how NumPy files hold them.
+    ///
+    /// # Errors
+    ///
+    /// [`TensorError::DoesNotFit`] names the first element out of range. Other changes of kind,
+    /// which usually mean that the wrong array was given, are [`TensorError::NoConversion`].
+    pub fn convert_to(&self, to: DataType) -> Result<Self, TensorError> {
+        match (self.data_type(), to) {
+            (from, _) if from == to || from == storage_type(to) => self.reinterpret(to),
+            (DataType::Int64, DataType::Int32) => {
+                Self::from_slice(self.shape(), &narrow_i64(&self.to_vec()?)?)
+            }
+            (DataType::Uint64, DataType::Uint32) => {
+                Self::from_slice(self.shape(), &narrow_u64(&self.to_vec()?)?)
+            }
+            (from, _) if from.is_float() => self.convert_floats(to),
+            _ => self.convert_integers(to),
+        }
+    }
+
+    /// Converts between float types with `converter`'s scale, rounding and overflow handling.
+    ///
+    /// The scale applies to each of the two types that is narrower than float32. Values are rounded
+    /// once, even from float64.
+    ///
+    /// # Errors
+    ///
+    /// If either type is not a float, or a float64 does not fit a float32 result.
+    pub fn cast_floats(&self, to: DataType, converter: &Converter) -> Result<Cast, TensorError> {
+        let from = self.data_type();
+        if !from.is_float() || !to.is_float() {
+            return Err(TensorError::NoConversion { from, to });
+        }
+        let (bytes, overflowed) = match (from, to) {
+            (DataType::Float64, DataType::Float64) => (self.bytes().to_vec(), 0),
+            (DataType::Float64, DataType::Float32) => {
+                (f32::to_bytes(&narrow_f64(&self.to_vec()?)?), 0)
+            }
+            _ => encode(&self.to_f32s_for_rounding(converter), to, converter),
+        };
+        let tensor = Self::new(TensorType::new(to, self.shape())?, bytes)?;
+        Ok(Cast { tensor, overflowed })
+    }
+
+    /// [`Log2Scale::best_for`] this tensor's floats, for a cast to `to`.
+    ///
+    /// `None` unless the tensor holds floats and `to` is a float narrower than float32.
+    pub fn best_scale_for(&self, to: DataType) -> Option<Log2Scale> {
+        let best_for = match to {
+            DataType::Float8_143 => Log2Scale::best_for::<Float8_143>,
+            DataType::Float8_152 => Log2Scale::best_for::<Float8_152>,
+            DataType::Float16 => Log2Scale::best_for::<Float16>,
+            DataType::Bfloat16 => Log2Scale::best_for::<Bfloat16>,
+            _ => return None,
+        };
+        let is_float = self.data_type().is_float();
+        is_float.then(|| best_for(&self.to_f32s_for_rounding(&Converter::default())))
+    }
+
+    fn to_f32s_for_rounding(&self, converter: &Converter) -> Vec<f32> {
+        match self.data_type() {
+            DataType::Float64 => f64::from_bytes(self.bytes()).map(round_to_odd).collect(),
+            _ => self.to_f32s(converter),
+        }
+    }
+
+    fn convert_floats(&self, to: DataType) -> Result<Self, TensorError> {
+        let cast = self.cast_floats(to, &Converter::default().with_overflow(Overflow::Nan))?;
+        if cast.overflowed == 0 {
+            return Ok(cast.tensor);
+        }
+        let (before, after) = (self.to_f64s(), cast.tensor.to_f64s());
+        let became_nan = |(before, after): (&f64, &f64)| after.is_nan() && !before.is_nan();
+        let index = before
+            .iter()
+            .zip(&after)
+            .position(became_nan)
+            .expect("an overflow gives NaN");
+        Err(TensorError::DoesNotFit {
+            index,
+            value: format!("{:?}", before[index]),
+            to,
+        })
+    }
+
+    fn convert_integers(&self, to: DataType) -> Result<Self, TensorError> {
+        let (Some(values), Some(range)) = (self.integers(), integer_range(to)) else {
+            return Err(TensorError::NoConversion {
+                from: self.data_type(),
+                to,
+            });
+        };
+        let tensor_type = TensorType::new(to, self.shape())?;
+        let mut bytes = tensor_type.allocate()?;
+        for (index, value) in values.enumerate() {
+            if !range.contains(&value) {
+                return Err(TensorError::DoesNotFit {
+                    index,
+                    value: value.to_string(),
+                    to,
+                });
+            }
+            bytes.extend_from_slice(&value.to_le_bytes()[..tensor_type.element_bytes()]);
+        }
+        Self::new(tensor_type, bytes)
+    }
+}
+
+fn integer_range(data_type: DataType) -> Option<std::ops::Range<i128>> {
+    use DataType::{Bool, Int8, Int16, Int32, Int64, Uint8, Uint16, Uint32, Uint64};
+    let bits = 8 * data_type.size_bytes()?;
+    match data_type {
+        Bool => Some(0..2),
+        Uint8 | Uint16 | Uint32 | Uint64 => Some(0..1 << bits),
+        Int8 | Int16 | Int32 | Int64 => Some(-1 << (bits - 1)..1 << (bits - 1)),
+        _ => None,
+    }
+}
+
+/// `values` as the bytes of a float or complex type, and how many overflowed.
+pub(crate) fn encode(values: &[f32], to: DataType, converter: &Converter) -> (Vec<u8>, usize) {
+    let halves = |(codes, overflowed): (Vec<u16>, usize)| (u16::to_bytes(&codes), overflowed);
+    match to {
+        DataType::Float8_143 => converter.encode_to_vec::<Float8_143>(values),
+        DataType::Float8_152 => converter.encode_to_vec::<Float8_152>(values),
+        DataType::Float16 => halves(converter.encode_to_vec::<Float16>(values)),
+        DataType::Bfloat16 => halves(converter.encode_to_vec::<Bfloat16>(values)),
+        DataType::Float64 | DataType::Complex128 => (
+            values
+                .iter()
+                .flat_map(|&value| f64::from(value).to_le_bytes())
+                .collect(),
+            0,
+        ),
+        _ => (f32::to_bytes(values), 0),
+    }
+}
+
+/// Truncates, and sets the last bit if anything was lost. Rounding the result to a narrower format
+/// then gives what rounding `value` directly would; rounding to nearest twice does not.
+fn round_to_odd(value: f64) -> f32 {
+    let nearest = value as f32;
+    if value.is_nan() || f64::from(nearest) == value {
+        return nearest;
+    }
+    let rounded_away = f64::from(nearest).abs() > value.abs();
+    f32::from_bits((nearest.to_bits() - u32::from(rounded_away)) | 1)
+}
