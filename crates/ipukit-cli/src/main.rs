@@ -7,6 +7,7 @@ mod exit;
 mod files;
 mod logging;
 mod progress;
+mod table;
 mod units;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -156,19 +156,6 @@ fn table(listing: &[Listed]) -> String {
         "IPUs",
         "child ids",
         "state",
-    ]
-    .map(String::from);
-    let rows: Vec<_> = std::iter::once(header)
-        .chain(listing.iter().map(Listed::to_row))
-        .collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths: [usize; 7] = std::array::from_fn(width);
-    let lines = rows.iter().map(|row| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    });
-    lines.collect()
+    ];
+    crate::table::render(header, listing.iter().map(Listed::to_row))
 }

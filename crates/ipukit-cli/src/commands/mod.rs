@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+mod cache;
 mod completions;
 mod devices;
 
@@ -13,6 +14,8 @@ use crate::exit::Exit;
 pub(crate) enum Command {
     /// List devices and who holds them
     Devices(devices::Arguments),
+    /// List, verify or prune the cache of executables and profiles
+    Cache(cache::Arguments),
     /// Print a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -21,6 +24,7 @@ impl Command {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Devices(arguments) => devices::run(&arguments, context),
+            Self::Cache(arguments) => cache::run(&arguments, context),
             Self::Completions(arguments) => completions::run(&arguments, context),
         }
     }

@@ -1,4 +1,5 @@
 //! Runs the `ipukit` binary as a user would.
 
+mod cache;
 mod general;
 mod sandbox;
