@@ -1,7 +1,7 @@
 //! Checks on preparing, loading and running the sample.
 
 use bytes::Bytes;
-use host_tensor::{NamedTensors, Tensor};
+use host_tensor::{NamedTensors, compare};
 
 use super::{Check, Checked, Outcome, Suite};
 use crate::{ConnectionType, Device, DeviceError, Engine, EngineOptions};
@@ -37,23 +37,20 @@ impl Suite<'_> {
             outputs.keys()
         );
         for ((name, expected), actual) in expected.iter().zip(outputs.values()) {
+            let actual_type = actual.tensor_type();
             ensure!(
-                is_close(expected, actual, self.sample.tolerance),
-                "output {name:?} is wrong"
+                actual_type == expected.tensor_type(),
+                "output {name:?} is {actual_type}"
+            );
+            let error =
+                compare(expected, actual).map_or(f64::INFINITY, |found| found.relative_error);
+            ensure!(
+                error <= self.sample.tolerance,
+                "output {name:?} has an error of {error}"
             );
         }
         Ok(())
     }
-}
-
-fn is_close(expected: &Tensor, actual: &Tensor, tolerance: f64) -> bool {
-    let values = expected.to_f64s();
-    let allowed = tolerance * values.iter().fold(0.0, |max, value| value.abs().max(max));
-    expected.tensor_type() == actual.tensor_type()
-        && values
-            .iter()
-            .zip(actual.to_f64s())
-            .all(|(e, a)| (e - a).abs() <= allowed)
 }
 
 fn prepares_unattached(suite: &Suite) -> Checked {
