@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use ipu_executable::ExecutableError;
+
 /// Why a profile could not be read, written or drawn.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -50,8 +52,14 @@ pub enum ReadFault {
         second: PathBuf,
     },
     /// The file is of some other kind.
-    #[error("it is not a profile; give a profile.pop from ipukit or Poplar, or its folder")]
+    #[error(
+        "it is not a profile; give a profile.pop from ipukit or Poplar, its folder, or an \
+         executable saved by ipukit"
+    )]
     NotAProfile,
+    /// The file is an executable of ipukit's that cannot be loaded.
+    #[error(transparent)]
+    Executable(Box<ExecutableError>),
     /// A later release of ipukit wrote the file.
     #[error("it has format version {found}, but this release reads up to {newest}; update ipukit")]
     NewerFormat {

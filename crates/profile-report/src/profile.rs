@@ -57,7 +57,8 @@ impl Profile {
         }
     }
 
-    /// Reads a `profile.pop` made by ipukit or by Poplar, or the only one in a folder.
+    /// Reads a `profile.pop` made by ipukit or by Poplar, the only one in a folder, or the plan
+    /// of an executable that ipukit saved.
     ///
     /// The file is not trusted, and nothing is written beside it.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ProfileError> {

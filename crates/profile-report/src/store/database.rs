@@ -3,19 +3,16 @@
 //! Views, virtual tables and generated columns would run the file's own SQL, so only plain tables
 //! are read, and only by a scan whose rows and text are counted against the limits.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, Row};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 
 use super::tables::Table;
 use crate::ReadFault;
 
-const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 /// Over all the tables that are read.
 const MAX_ROWS: usize = 5_000_000;
 const MAX_TEXT_BYTES: usize = 128 << 20;
@@ -41,7 +38,13 @@ impl From<ReadFault> for Fault {
 
 impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
-        Self(ReadFault::damaged(error))
+        Self(match error.sqlite_error_code() {
+            Some(ErrorCode::TooBig) => ReadFault::TooLarge {
+                what: "bytes in one value",
+                limit: MAX_VALUE_BYTES as usize,
+            },
+            _ => ReadFault::damaged(error),
+        })
     }
 }
 
@@ -57,7 +60,7 @@ pub(super) fn ensure(condition: bool, damage: &str) -> Result<(), Fault> {
 impl Database {
     pub(super) fn open(path: &Path) -> Result<Self, Fault> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-        let connection = Connection::open_with_flags(immutable_uri(path)?, flags)?;
+        let connection = Connection::open_with_flags(immutable_uri(path), flags)?;
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
         connection.set_limit(Limit::SQLITE_LIMIT_SCHEMA, MAX_SCHEMA_ENTRIES)?;
         connection.set_limit(Limit::SQLITE_LIMIT_SQL_LENGTH, MAX_STATEMENT_BYTES)?;
@@ -153,20 +156,10 @@ fn text_bytes(row: &Row) -> rusqlite::Result<usize> {
     lengths.sum()
 }
 
-/// Checks that the file is a database. `immutable` keeps SQLite from locking it and from reading
-/// or creating journals beside it, so profiles open in read-only folders too.
-fn immutable_uri(path: &Path) -> Result<String, ReadFault> {
-    // Opening a pipe would wait for a writer.
-    if !path.metadata()?.is_file() {
-        return Err(ReadFault::NotAProfile);
-    }
-    let mut start = Vec::new();
-    let mut file = File::open(path)?.take(SQLITE_MAGIC.len() as u64);
-    file.read_to_end(&mut start)?;
-    if start != SQLITE_MAGIC {
-        return Err(ReadFault::NotAProfile);
-    }
+/// `immutable` keeps SQLite from locking the file and from reading or creating journals beside it,
+/// so profiles open in read-only folders too.
+fn immutable_uri(path: &Path) -> String {
     let bytes = path.as_os_str().as_encoded_bytes().iter();
     let escaped: String = bytes.map(|byte| format!("%{byte:02x}")).collect();
-    Ok(format!("file:{escaped}?immutable=1"))
+    format!("file:{escaped}?immutable=1")
 }

@@ -8,17 +8,19 @@ mod locate;
 mod tables;
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
+use ipu_executable::{Executable, ExecutableError};
 use tempfile::NamedTempFile;
 
 use crate::program::Program;
-use crate::{Profile, ProfileError};
+use crate::{Profile, ProfileError, ReadFault};
 use database::Database;
 
 const PROFILE_FILE: &str = "profile.pop";
 const DEBUG_FILE: &str = "debug.cbor";
+const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 
 pub(crate) fn read(path: &Path) -> Result<Profile, ProfileError> {
     let refuse = |path: &Path, fault| ProfileError::Read {
@@ -30,8 +32,29 @@ pub(crate) fn read(path: &Path) -> Result<Profile, ProfileError> {
     } else {
         path.into()
     };
-    let profile = Database::open(&file).and_then(|mut db| decode::decode(&mut db));
-    profile.map_err(|fault| refuse(&file, fault.0))
+    read_file(&file).map_err(|fault| refuse(&file, fault))
+}
+
+fn read_file(path: &Path) -> Result<Profile, ReadFault> {
+    // Opening a pipe would wait for a writer.
+    if !path.metadata()?.is_file() {
+        return Err(ReadFault::NotAProfile);
+    }
+    let mut start = Vec::new();
+    let mut file = fs::File::open(path)?.take(SQLITE_MAGIC.len() as u64);
+    file.read_to_end(&mut start)?;
+    if start == SQLITE_MAGIC {
+        let profile = Database::open(path).and_then(|mut db| decode::decode(&mut db));
+        return profile.map_err(|fault| fault.0);
+    }
+    if SQLITE_MAGIC.starts_with(&start) {
+        return Err(ReadFault::damaged("it is empty or cut short"));
+    }
+    match Executable::load(path) {
+        Ok(executable) => Ok(Profile::from_plan(executable.plan())),
+        Err(ExecutableError::NotIpukit) => Err(ReadFault::NotAProfile),
+        Err(error) => Err(ReadFault::Executable(error.into())),
+    }
 }
 
 pub(crate) fn write(
