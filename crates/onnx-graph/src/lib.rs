@@ -1,1 +1,19 @@
-//! Reads and writes ONNX models, infers their shapes and runs them one node at a time.
+#![doc = include_str!("../README.md")]
+
+mod constant;
+mod error;
+mod graph;
+mod import;
+mod kernel;
+pub mod limits;
+mod model;
+mod ops;
+mod proto;
+mod spec;
+
+pub use error::{ImportError, KernelError, LoadError, UnfixedDim, UnsupportedNode, WeightError};
+pub use graph::{Effect, Graph, Node, Output, Value, ValueId, ValueKind};
+pub use import::ImportOptions;
+pub use kernel::{Kernel, KernelInput};
+pub use model::{Dim, Model, ModelInput};
+pub use ops::{SupportedOp, supported_ops};
