@@ -50,9 +50,9 @@ pub enum EdgeReason {
         /// The label of the bins.
         label: String,
         /// The index of the bin of `from`.
-        from_bin: usize,
+        from_bin: i64,
         /// The index of the bin of `to`.
-        to_bin: usize,
+        to_bin: i64,
     },
 }
 

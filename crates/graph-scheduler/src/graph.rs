@@ -79,7 +79,7 @@ struct ReasonRun {
 pub(crate) struct BinSet {
     pub(crate) label: String,
     /// The bins that are not empty, each with its index as the caller counted it.
-    pub(crate) bins: Vec<(usize, Vec<OpId>)>,
+    pub(crate) bins: Vec<(i64, Vec<OpId>)>,
 }
 
 impl Graph {
@@ -139,7 +139,15 @@ impl Graph {
         label: impl Into<String>,
         bins: impl IntoIterator<Item = B>,
     ) {
-        let bins = bins.into_iter().map(Vec::from_iter).enumerate();
+        self.add_numbered_bins(label, (0..).zip(bins.into_iter().map(Vec::from_iter)));
+    }
+
+    /// Like [`add_bins`](Self::add_bins), with the number that a cycle report gives each bin.
+    pub(crate) fn add_numbered_bins(
+        &mut self,
+        label: impl Into<String>,
+        bins: impl Iterator<Item = (i64, Vec<OpId>)>,
+    ) {
         self.bin_sets.push(BinSet {
             label: label.into(),
             bins: bins.filter(|(_, ops)| !ops.is_empty()).collect(),

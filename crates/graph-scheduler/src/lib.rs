@@ -1,9 +1,11 @@
 #![doc = include_str!("../README.md")]
 
+pub mod annotated;
 mod check;
 mod convert;
 mod cycle;
 mod dag;
+mod dump;
 mod error;
 mod graph;
 mod json;
@@ -16,6 +18,7 @@ mod weight;
 pub use check::{CheckError, Liveness, check};
 pub use convert::{EdgeKind, NodeKind};
 pub use cycle::{Cycle, CycleEdge, EdgeReason};
+pub use dump::DumpError;
 pub use error::GraphError;
 pub use graph::{AllocId, Graph, MAX_OPS, MAX_RELATIONS, OpId};
 pub use json::{JsonError, MAX_JSON_BYTES};
