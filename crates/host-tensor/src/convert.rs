@@ -55,8 +55,8 @@ impl Tensor {
 
     /// Converts between float types with `converter`'s scale, rounding and overflow handling.
     ///
-    /// The scale applies to each of the two types that is narrower than float32. Values are rounded
-    /// once, even from float64.
+    /// The scale belongs to the narrower type, or to `to` if they are equally wide. Float32 and
+    /// float64 are never scaled. Values are rounded once, even from float64.
     ///
     /// # Errors
     ///
@@ -66,12 +66,19 @@ impl Tensor {
         if !from.is_float() || !to.is_float() {
             return Err(TensorError::NoConversion { from, to });
         }
+        let unscaled = &converter.with_scale(Log2Scale::default());
+        let widening = from.size_bytes() < to.size_bytes();
+        let (decoder, encoder) = if widening {
+            (converter, unscaled)
+        } else {
+            (unscaled, converter)
+        };
         let (bytes, overflowed) = match (from, to) {
             (DataType::Float64, DataType::Float64) => (self.bytes().to_vec(), 0),
             (DataType::Float64, DataType::Float32) => {
                 (f32::to_bytes(&narrow_f64(&self.to_vec()?)?), 0)
             }
-            _ => encode(&self.to_f32s_for_rounding(converter), to, converter),
+            _ => encode(&self.to_f32s_for_rounding(decoder), to, encoder),
         };
         let tensor = Self::new(TensorType::new(to, self.shape())?, bytes)?;
         Ok(Cast { tensor, overflowed })
@@ -79,7 +86,7 @@ impl Tensor {
 
     /// [`Log2Scale::best_for`] this tensor's floats, for a cast to `to`.
     ///
-    /// `None` unless the tensor holds floats and `to` is a float narrower than float32.
+    /// `None` unless that is a cast between floats in which `to` carries the scale.
     pub fn best_scale_for(&self, to: DataType) -> Option<Log2Scale> {
         let best_for = match to {
             DataType::Float8_143 => Log2Scale::best_for::<Float8_143>,
@@ -88,8 +95,9 @@ impl Tensor {
             DataType::Bfloat16 => Log2Scale::best_for::<Bfloat16>,
             _ => return None,
         };
-        let is_float = self.data_type().is_float();
-        is_float.then(|| best_for(&self.to_f32s_for_rounding(&Converter::default())))
+        let from = self.data_type();
+        (from.is_float() && from.size_bytes() >= to.size_bytes())
+            .then(|| best_for(&self.to_f32s_for_rounding(&Converter::default())))
     }
 
     fn to_f32s_for_rounding(&self, converter: &Converter) -> Vec<f32> {
