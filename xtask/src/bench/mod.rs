@@ -1,5 +1,7 @@
 //! Benchmarks. Each prints its figures beside their targets, as ratios within one run.
 
+mod cast;
+
 use anyhow::Result;
 use clap::Subcommand;
 
@@ -11,6 +13,8 @@ pub(crate) enum Bench {
     Run(Forwarded),
     /// Cache lookups and warm compiles
     Cache(Forwarded),
+    /// Float conversion, against a plain copy
+    Cast(cast::Cast),
 }
 
 impl Bench {
@@ -18,6 +22,7 @@ impl Bench {
         match self {
             Self::Run(task) => task.run_as("bench-run"),
             Self::Cache(task) => task.run_as("bench-cache"),
+            Self::Cast(bench) => bench.run(),
         }
     }
 }
