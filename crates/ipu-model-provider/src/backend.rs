@@ -6,7 +6,7 @@ use bytes::Bytes;
 use device_core::provider::{Backend, Program};
 use device_core::{DeviceError, DeviceInfo, EngineOptions, Occupancy};
 
-use crate::engine::{self, MemoryChecks};
+use crate::engine::{MemoryChecks, ModelProgram};
 use crate::pod::IpuLocks;
 
 /// Well inside the 100 ms in which a waiter is promised to wake. A try costs a few system calls.
@@ -56,6 +56,6 @@ impl Backend for SoftwareDevice {
     }
 
     fn load(&mut self, image: Bytes, _: &EngineOptions) -> Result<Box<dyn Program>, DeviceError> {
-        engine::load(image, &self.info, self.checks)
+        Ok(Box::new(ModelProgram::load(image, &self.info, self.checks)?))
     }
 }

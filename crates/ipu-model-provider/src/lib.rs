@@ -5,5 +5,6 @@ mod engine;
 mod host;
 mod pod;
 
+pub use engine::{EngineError, MemoryFault};
 pub use host::ModelProvider;
 pub use pod::{Pod, PodError};
