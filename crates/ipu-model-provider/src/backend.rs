@@ -56,6 +56,10 @@ impl Backend for SoftwareDevice {
     }
 
     fn load(&mut self, image: Bytes, _: &EngineOptions) -> Result<Box<dyn Program>, DeviceError> {
-        Ok(Box::new(ModelProgram::load(image, &self.info, self.checks)?))
+        Ok(Box::new(ModelProgram::load(
+            image,
+            &self.info,
+            self.checks,
+        )?))
     }
 }

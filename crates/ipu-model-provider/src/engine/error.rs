@@ -15,7 +15,10 @@ const LISTED_STEPS: usize = 20;
 #[non_exhaustive]
 pub enum EngineError {
     /// The model could be planned, but some of its steps have no kernel.
-    #[error("the model can be compiled but not run on a software device:{}", list(steps))]
+    #[error(
+        "the model can be compiled but not run on a software device:{}",
+        list(steps)
+    )]
     Unsupported {
         /// Each such step, with the reason.
         steps: Vec<String>,
@@ -35,7 +38,9 @@ pub enum EngineError {
         step: String,
     },
     /// The host cannot hold an IPU's arena.
-    #[error("the host cannot allocate {bytes} bytes for the activations of IPU {ipu}; use smaller inputs")]
+    #[error(
+        "the host cannot allocate {bytes} bytes for the activations of IPU {ipu}; use smaller inputs"
+    )]
     HostMemory {
         /// The position of the IPU in the device.
         ipu: usize,
@@ -76,7 +81,10 @@ pub enum MemoryFault {
 
 impl EngineError {
     pub(super) fn kernel(step: &Step, source: KernelError) -> Self {
-        Self::Kernel { step: describe(step), source }
+        Self::Kernel {
+            step: describe(step),
+            source,
+        }
     }
 }
 
@@ -91,7 +99,12 @@ pub(super) fn describe(step: &Step) -> String {
 }
 
 fn list(steps: &[String]) -> String {
-    let lines = steps.iter().take(LISTED_STEPS).map(|step| format!("\n  {step}"));
+    let lines = steps
+        .iter()
+        .take(LISTED_STEPS)
+        .map(|step| format!("\n  {step}"));
     let left_out = steps.len().saturating_sub(LISTED_STEPS);
-    lines.chain((left_out > 0).then(|| format!("\n  and {left_out} more"))).collect()
+    lines
+        .chain((left_out > 0).then(|| format!("\n  and {left_out} more")))
+        .collect()
 }

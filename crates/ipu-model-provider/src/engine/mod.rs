@@ -37,16 +37,25 @@ pub(crate) struct ModelProgram {
 }
 
 impl ModelProgram {
-    pub(crate) fn load(image: Bytes, device: &DeviceInfo, checks: MemoryChecks) -> Result<Self, DeviceError> {
+    pub(crate) fn load(
+        image: Bytes,
+        device: &DeviceInfo,
+        checks: MemoryChecks,
+    ) -> Result<Self, DeviceError> {
         let executable = Executable::from_image(image).map_err(DeviceError::invalid_image)?;
         let plan = executable.plan();
         check_tile_memory(plan, &device.target)?;
-        executable.check_target(&device.target).map_err(DeviceError::invalid_image)?;
+        executable
+            .check_target(&device.target)
+            .map_err(DeviceError::invalid_image)?;
         check_runnable(plan)?;
 
         let stages = (0..plan.stages.len()).map(|ipu| LoadedStage::load(&executable, ipu, checks));
         let inputs = plan.inputs.iter().map(|port| {
-            (port.name.clone(), plan.tensor(port.tensor).tensor_type.clone())
+            (
+                port.name.clone(),
+                plan.tensor(port.tensor).tensor_type.clone(),
+            )
         });
         // One batch passes through every stage in turn. Validation has bounded this sum.
         let cycles = plan.stages.iter().map(Stage::estimated_cycles).sum();
@@ -68,7 +77,10 @@ impl ModelProgram {
         for (stage, planned) in self.stages.iter_mut().zip(&plan.stages) {
             if let Some(previous) = previous {
                 for &tensor in &planned.receives {
-                    stage.receive(tensor, previous.send(plan, tensor, "the copy to the next IPU")?);
+                    stage.receive(
+                        tensor,
+                        previous.send(plan, tensor, "the copy to the next IPU")?,
+                    );
                 }
             }
             stage.run(plan)?;
@@ -100,7 +112,10 @@ impl Program for ModelProgram {
 
     fn run(&mut self, inputs: &NamedTensors) -> Result<RunOutput, DeviceError> {
         self.run_stages(inputs)?;
-        Ok(RunOutput::new(self.collect_outputs()?, self.estimated_cycles))
+        Ok(RunOutput::new(
+            self.collect_outputs()?,
+            self.estimated_cycles,
+        ))
     }
 }
 
@@ -113,7 +128,11 @@ fn check_tile_memory(plan: &Plan, device: &Target) -> Result<(), DeviceError> {
     };
     let mut needs = (0..).zip(plan.stages.iter().map(Stage::bytes_per_tile));
     match needs.find(|&(_, needed_bytes)| needed_bytes > available_bytes) {
-        Some((ipu, needed_bytes)) => Err(DeviceError::OutOfMemory { ipu, needed_bytes, available_bytes }),
+        Some((ipu, needed_bytes)) => Err(DeviceError::OutOfMemory {
+            ipu,
+            needed_bytes,
+            available_bytes,
+        }),
         None => Ok(()),
     }
 }
@@ -126,5 +145,9 @@ fn check_runnable(plan: &Plan) -> Result<(), EngineError> {
         _ => Some(error::describe(step)),
     });
     let steps: Vec<_> = problems.collect();
-    if steps.is_empty() { Ok(()) } else { Err(EngineError::Unsupported { steps }) }
+    if steps.is_empty() {
+        Ok(())
+    } else {
+        Err(EngineError::Unsupported { steps })
+    }
 }

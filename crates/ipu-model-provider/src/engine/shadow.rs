@@ -27,7 +27,8 @@ impl Shadow {
     pub(super) fn record_write(&mut self, tensor: TensorId, place: &Place) {
         let (start, end) = (place.bytes.start, place.bytes.end);
         if start < end {
-            while let Some((&other_start, &(other_end, other))) = self.intact.range(..end).next_back()
+            while let Some((&other_start, &(other_end, other))) =
+                self.intact.range(..end).next_back()
                 && other_end > start
             {
                 self.intact.remove(&other_start);
@@ -39,7 +40,13 @@ impl Shadow {
     }
 
     /// What is wrong, if anything, with reading `tensor` during the step at `position`.
-    pub(super) fn fault(&self, plan: &Plan, tensor: TensorId, place: &Place, position: usize) -> Option<MemoryFault> {
+    pub(super) fn fault(
+        &self,
+        plan: &Plan,
+        tensor: TensorId,
+        place: &Place,
+        position: usize,
+    ) -> Option<MemoryFault> {
         match self.states.get(&tensor) {
             None => Some(MemoryFault::Unwritten),
             Some(&State::Overwritten { by }) => Some(MemoryFault::Overwritten {

@@ -15,20 +15,32 @@ pub(super) struct KernelStep {
 }
 
 impl KernelStep {
-    pub(super) fn load(executable: &Executable, position: usize, step: &Step, spec: &[u8]) -> Result<Self, KernelError> {
+    pub(super) fn load(
+        executable: &Executable,
+        position: usize,
+        step: &Step,
+        spec: &[u8],
+    ) -> Result<Self, KernelError> {
         let plan = executable.plan();
         let type_of = |id: TensorId| plan.tensor(id).tensor_type.clone();
         let bind = |&input: &TensorId| {
             let storage = plan.storage_of(input);
             match plan.tensor(storage).kind {
-                TensorKind::Weight => (None, KernelInput::weight(type_of(input), executable.weight(storage))),
+                TensorKind::Weight => (
+                    None,
+                    KernelInput::weight(type_of(input), executable.weight(storage)),
+                ),
                 _ => (Some(storage), KernelInput::activation(type_of(input))),
             }
         };
         let (operands, inputs): (_, Vec<_>) = step.inputs.iter().map(bind).unzip();
         let outputs: Vec<_> = step.outputs.iter().copied().map(type_of).collect();
         let kernel = Kernel::new(spec, &inputs, &outputs)?;
-        Ok(Self { position, kernel, operands })
+        Ok(Self {
+            position,
+            kernel,
+            operands,
+        })
     }
 
     /// The activations that it reads.
@@ -39,6 +51,7 @@ impl KernelStep {
     pub(super) fn compute(&self, arena: &Arena) -> Result<Vec<Bytes>, KernelError> {
         // The kernel already has its weights.
         let bytes = |operand: &Option<TensorId>| operand.map_or(&[][..], |id| arena.bytes(id));
-        self.kernel.run(&self.operands.iter().map(bytes).collect::<Vec<_>>())
+        self.kernel
+            .run(&self.operands.iter().map(bytes).collect::<Vec<_>>())
     }
 }

@@ -1,0 +1,7 @@
+//! Tests of the software devices, their engine and the pod.
+
+mod conformance;
+mod contention;
+mod engine;
+mod pod;
+mod sample;
