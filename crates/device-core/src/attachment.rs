@@ -19,7 +19,6 @@ impl SharedAttachment {
     pub(crate) fn new(candidates: Vec<Box<dyn Backend>>, log: Option<AccessLog>) -> Self {
         Self(Arc::new(Mutex::new(Attachment {
             candidates,
-            selected: 0,
             attached: false,
             attaches: 0,
             log,
@@ -33,16 +32,17 @@ impl SharedAttachment {
 }
 
 pub(crate) struct Attachment {
+    /// The first attach leaves only the one that it took.
     candidates: Vec<Box<dyn Backend>>,
-    selected: usize,
     attached: bool,
     attaches: u64,
     log: Option<AccessLog>,
 }
 
 impl Attachment {
+    /// The device that was taken or, until then, the preferred one.
     pub(crate) fn backend(&mut self) -> &mut dyn Backend {
-        self.candidates[self.selected].as_mut()
+        self.candidates[0].as_mut()
     }
 
     /// `None` while detached.
@@ -51,7 +51,7 @@ impl Attachment {
     }
 
     pub(crate) fn record(&self, event: &str, details: &[(&str, String)]) {
-        self.record_for(self.selected, event, details);
+        self.record_for(0, event, details);
     }
 
     fn record_for(&self, candidate: usize, event: &str, details: &[(&str, String)]) {
@@ -74,7 +74,7 @@ impl Attachment {
         for candidate in 0..self.candidates.len() {
             match self.candidates[candidate].try_attach() {
                 Ok(true) => {
-                    self.selected = candidate;
+                    self.candidates = vec![self.candidates.swap_remove(candidate)];
                     self.attached = true;
                     self.attaches += 1;
                     self.record("attach", &[]);

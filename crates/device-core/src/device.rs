@@ -14,9 +14,9 @@ use crate::{
 
 /// A device from a [`DeviceManager`](crate::DeviceManager).
 ///
-/// It detaches when it and every [`Engine`] loaded on it have been dropped. Until it is attached,
-/// an on-demand device stands for all the devices that matched its request: its target is fixed,
-/// but its id may change.
+/// It detaches when it and every [`Engine`] loaded on it have been dropped. Until it first
+/// attaches, an on-demand device stands for all the devices that matched its request: its target is
+/// fixed, but its id may change. From then on it is that one device, even after a detach.
 pub struct Device {
     info: DeviceInfo,
     request: DeviceRequest,
@@ -101,9 +101,10 @@ impl Device {
 
     /// Attaches if it can do so without waiting, and says whether it is now attached.
     pub fn try_attach(&mut self) -> Result<bool, DeviceError> {
-        let mut attachment = self.attachment.lock();
-        let attached = attachment.try_attach()?;
-        self.info = attachment.backend().info().clone();
+        let attached = self.attachment.lock().try_attach()?;
+        if attached {
+            self.adopt_attached_backend();
+        }
         Ok(attached)
     }
 
@@ -140,7 +141,8 @@ impl Device {
                 attachment.contention(query, Duration::ZERO),
             ));
         }
-        self.info = attachment.backend().info().clone();
+        drop(attachment);
+        self.adopt_attached_backend();
         Ok(())
     }
 
@@ -183,6 +185,11 @@ impl Device {
         let tenure = attachment.tenure().ok_or(DeviceError::Detached)?;
         let program = attachment.backend().load(image, options)?;
         Ok(Engine::new(program, self.attachment.clone(), tenure))
+    }
+
+    fn adopt_attached_backend(&mut self) {
+        self.info = self.attachment.lock().backend().info().clone();
+        self.request.query.id = Some(self.info.id);
     }
 
     pub(crate) fn record_selection(&self) {

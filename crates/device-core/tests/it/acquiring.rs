@@ -91,6 +91,19 @@ fn on_demand_takes_whichever_device_frees_up_first() {
 }
 
 #[test]
+fn a_detached_device_keeps_its_identity() {
+    let manager = Fake::default().manager();
+    let mut device = manager.acquire(&DeviceRequest::ipus(1)).unwrap();
+    device.detach().unwrap();
+    let _usurper = manager.acquire(&DeviceRequest::id(device.id())).unwrap();
+    let result = device.attach();
+    assert!(
+        matches!(&result, Err(DeviceError::Busy(busy)) if busy.wanted.id == Some(DeviceId(0))),
+        "{result:?}"
+    );
+}
+
+#[test]
 fn on_demand_never_changes_its_target() {
     let mut older = Fake::default();
     older.chip = Target::ipu1();
