@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod constant;
+mod emit;
 mod error;
 mod graph;
 mod import;
@@ -11,6 +12,7 @@ mod ops;
 mod proto;
 mod spec;
 
+pub use emit::{EmitError, EmitWarning, Flavor, Reordered, Saved, Step};
 pub use error::{ImportError, KernelError, LoadError, UnfixedDim, UnsupportedNode, WeightError};
 pub use graph::{Effect, Graph, Node, Output, Value, ValueId, ValueKind};
 pub use import::ImportOptions;

@@ -9,7 +9,7 @@ mod fold;
 mod inputs;
 mod nested;
 mod node;
-mod order;
+pub(crate) mod order;
 mod scope;
 
 use std::collections::{HashMap, HashSet};

@@ -18,23 +18,13 @@ pub(super) fn order<'m>(
     nodes: &'m [NodeProto],
     outputs: &[&'m str],
 ) -> Result<Order<'m>, ImportError> {
-    let producers = producers(nodes)?;
-    let reads: Vec<Vec<&str>> = nodes.iter().map(names_read).collect();
-    let producers_of = |names: &Vec<&str>| -> Vec<usize> {
-        let found = names.iter().filter_map(|name| producers.get(name));
-        found.copied().collect()
-    };
-    let predecessors: Vec<_> = reads.iter().map(producers_of).collect();
-    let sorted = sort(&predecessors).map_err(|cycle| ImportError::Cycle {
-        nodes: cycle.iter().map(|&i| nodes[i].label().to_owned()).collect(),
-    })?;
-
+    let sorted = sort_nodes(nodes, &predecessors(nodes)?, |_| ())?;
     let mut read_names: HashSet<&str> = outputs.iter().copied().collect();
     let mut live = Vec::new();
     for &index in sorted.iter().rev() {
         let mut outputs = nodes[index].output.iter();
         if outputs.any(|name| read_names.contains(name.as_str())) {
-            read_names.extend(&reads[index]);
+            read_names.extend(names_read(&nodes[index]));
             live.push(index);
         }
     }
@@ -42,6 +32,29 @@ pub(super) fn order<'m>(
     Ok(Order {
         nodes: live,
         read_names,
+    })
+}
+
+/// For each node, the nodes that write what it reads.
+pub(crate) fn predecessors(nodes: &[NodeProto]) -> Result<Vec<Vec<usize>>, ImportError> {
+    let producers = producers(nodes)?;
+    let producers_of = |node| {
+        let names = names_read(node).into_iter();
+        names
+            .filter_map(|name| producers.get(name).copied())
+            .collect()
+    };
+    Ok(nodes.iter().map(producers_of).collect())
+}
+
+/// Always takes the ready node with the lowest key, and of those the one with the lowest index.
+pub(crate) fn sort_nodes<K: Ord>(
+    nodes: &[NodeProto],
+    predecessors: &[Vec<usize>],
+    key: impl Fn(usize) -> K,
+) -> Result<Vec<usize>, ImportError> {
+    sort(predecessors, key).map_err(|cycle| ImportError::Cycle {
+        nodes: cycle.iter().map(|&i| nodes[i].label().to_owned()).collect(),
     })
 }
 
@@ -77,8 +90,11 @@ fn captures(graph: &GraphProto) -> Vec<&str> {
     names.filter(|name| !local.contains(name)).collect()
 }
 
-/// Always takes the ready node with the lowest index. Fails with one cycle.
-fn sort(predecessors: &[Vec<usize>]) -> Result<Vec<usize>, Vec<usize>> {
+/// Fails with one cycle.
+fn sort<K: Ord>(
+    predecessors: &[Vec<usize>],
+    key: impl Fn(usize) -> K,
+) -> Result<Vec<usize>, Vec<usize>> {
     let count = predecessors.len();
     let mut successors = vec![Vec::new(); count];
     for (node, before) in predecessors.iter().enumerate() {
@@ -88,14 +104,15 @@ fn sort(predecessors: &[Vec<usize>]) -> Result<Vec<usize>, Vec<usize>> {
     }
     let mut waiting: Vec<usize> = predecessors.iter().map(Vec::len).collect();
     let roots = (0..count).filter(|&node| waiting[node] == 0);
-    let mut ready: BinaryHeap<_> = roots.map(Reverse).collect();
+    let entry = |node| Reverse((key(node), node));
+    let mut ready: BinaryHeap<_> = roots.map(entry).collect();
     let mut sorted = Vec::with_capacity(count);
-    while let Some(Reverse(node)) = ready.pop() {
+    while let Some(Reverse((_, node))) = ready.pop() {
         sorted.push(node);
         for &next in &successors[node] {
             waiting[next] -= 1;
             if waiting[next] == 0 {
-                ready.push(Reverse(next));
+                ready.push(entry(next));
             }
         }
     }

@@ -1,0 +1,105 @@
+//! Finds, redirects and embeds the tensors whose data is in another file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use prost::Message;
+
+use super::schema::tag;
+use super::wire::{self, Edit, Rope};
+use super::{EmitError, Reordered};
+use crate::constant::{Constant, checked_location};
+use crate::limits::MAX_FILE_BYTES;
+use crate::proto::{self, TensorProto};
+
+/// The one field of a `TensorProto` that says where its data is. Its last value counts.
+#[derive(Message)]
+struct DataLocation {
+    #[prost(int32, required, tag = "14")]
+    data_location: i32,
+}
+
+/// The locations of all the external data files, as the model spells them.
+pub(super) fn locations(model: &Reordered<'_>) -> Result<BTreeSet<String>, EmitError> {
+    let mut locations = BTreeSet::new();
+    edit_external(model, |_, tensor| {
+        locations.insert(checked_location(tensor)?.to_owned());
+        Ok(Edit::Keep)
+    })?;
+    Ok(locations)
+}
+
+/// Encodes the model with the locations that are keys of `renamed` replaced by their values.
+pub(super) fn relocate(
+    model: &Reordered<'_>,
+    renamed: &BTreeMap<String, String>,
+) -> Result<Rope, EmitError> {
+    edit_external(model, |encoded, tensor| {
+        let Some(location) = renamed.get(checked_location(tensor)?) else {
+            return Ok(Edit::Keep);
+        };
+        let relocated = wire::replace_each(encoded, tag::TENSOR_EXTERNAL_DATA, |entry| {
+            if !wire::has_text(entry, tag::ENTRY_KEY, &["location"])? {
+                return Ok(entry.clone().into());
+            }
+            wire::replace_each(entry, tag::ENTRY_VALUE, |_| {
+                Ok(Bytes::from(location.clone()).into())
+            })
+        });
+        relocated.map(Edit::Replace)
+    })
+}
+
+/// Encodes the model with all external data moved into it.
+pub(super) fn embed(model: &Reordered<'_>) -> Result<Bytes, EmitError> {
+    let stored = |tensor: &TensorProto| {
+        checked_location(tensor)?;
+        Constant::stored(tensor, model.model.folder.as_ref()).map_err(|reason| {
+            EmitError::malformed(format_args!("tensor {:?}: {reason}", tensor.name))
+        })
+    };
+    // Sized first, so that a model that is too large is refused before gigabytes are read.
+    let mut weight_bytes = 0_u64;
+    edit_external(model, |_, tensor| {
+        weight_bytes = weight_bytes.saturating_add(stored(tensor)?.0.byte_len() as u64);
+        Ok(Edit::Keep)
+    })?;
+    check_size(weight_bytes)?;
+
+    let embedded = edit_external(model, |encoded, tensor| {
+        let (tensor_type, constant) = stored(tensor)?;
+        let data = constant.data(&tensor.name, &tensor_type)?;
+        let mut embedded = wire::splice(encoded, |number, _| match number {
+            tag::TENSOR_RAW_DATA | tag::TENSOR_EXTERNAL_DATA => Ok(Edit::Remove),
+            _ => Ok(Edit::Keep),
+        })?;
+        embedded.push_field(tag::TENSOR_RAW_DATA, data.into());
+        embedded.push_fields_of(&DataLocation { data_location: 0 });
+        Ok(Edit::Replace(embedded))
+    })?;
+    Ok(embedded.to_bytes())
+}
+
+/// Encodes the model, giving `edit` each external tensor both encoded and decoded.
+fn edit_external(
+    model: &Reordered<'_>,
+    mut edit: impl FnMut(&Bytes, &TensorProto) -> Result<Edit, EmitError>,
+) -> Result<Rope, EmitError> {
+    let encoded = model.encode(&mut |encoded| {
+        let location = DataLocation::decode(encoded.clone()).map_err(EmitError::malformed)?;
+        if location.data_location != proto::EXTERNAL {
+            return Ok(Edit::Keep);
+        }
+        let tensor = TensorProto::decode(encoded.clone()).map_err(EmitError::malformed)?;
+        edit(encoded, &tensor)
+    })?;
+    check_size(encoded.len())?;
+    Ok(encoded)
+}
+
+fn check_size(bytes: u64) -> Result<(), EmitError> {
+    if bytes > MAX_FILE_BYTES as u64 {
+        return Err(EmitError::TooLarge { bytes });
+    }
+    Ok(())
+}
