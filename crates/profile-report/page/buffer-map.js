@@ -11,7 +11,11 @@ class BufferMap extends Chart {
    * @param {View} view
    */
   constructor(timeline, view) {
-    super(view, "step", "The address of each activation tensor at each step");
+    super(view, {
+      x: "step",
+      y: "tile offset",
+      description: "The address of each activation tensor at each step",
+    });
     this.timeline = timeline;
     this.sections = timeline.sections;
     const arena = maxOf(timeline.ipus, (ipu) => ipu.stage.arenaBytesPerTile);

@@ -24,12 +24,11 @@ function ticks(low, high, most) {
 class Chart {
   /**
    * @param {View} view
-   * @param {string} xTitle
-   * @param {string} description For screen readers.
+   * @param {{x: string, y: string, description: string}} titles The last is for screen readers.
    */
-  constructor(view, xTitle, description) {
+  constructor(view, titles) {
     this.view = view;
-    this.xTitle = xTitle;
+    this.titles = titles;
     this.y = new Extent(1, 1);
     /** @type {{start: number, end: number, label: string}[]} One for each IPU. */
     this.sections = [];
@@ -40,7 +39,7 @@ class Chart {
     this.highlight = el("div.highlight");
     this.highlight.hidden = true;
     this.element = el("div.chart", this.canvas, this.highlight);
-    Object.assign(this.element, { tabIndex: 0, role: "img", ariaLabel: description });
+    Object.assign(this.element, { tabIndex: 0, role: "img", ariaLabel: titles.description });
 
     const redraw = () => this.redraw();
     view.addEventListener("change", redraw);
@@ -145,7 +144,8 @@ class Chart {
       this.line(left, bottom, left, bottom + 4, "muted");
       this.text(formatCount(Math.abs(tick)), left, bottom + 14, "center");
     }
-    this.text(this.xTitle, MARGIN.left + this.width / 2, bottom + 30, "center");
+    this.text(this.titles.y, MARGIN.left - 7, 7, "right");
+    this.text(this.titles.x, MARGIN.left + this.width / 2, bottom + 30, "center");
   }
 
   drawSections() {

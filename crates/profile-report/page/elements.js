@@ -34,16 +34,16 @@ function tag(standing) {
 }
 
 /**
- * A sentence in which each `(exact)`, `(proven)` or `(estimated)` that ends a clause is a tag.
+ * A paragraph in which each `(exact)`, `(proven)` or `(estimated)` that ends a sentence is a tag.
  * @param {string} text
  */
 function sentence(text) {
-  const parts = text.split(/ \((exact|proven|estimated)\)(?=[.,])/);
-  const isTag = (/** @type {number} */ index) => index % 2 === 1;
-  return el(
-    "p",
-    ...parts.map((part, i) => (isTag(i) ? tag(/** @type {Standing} */ (part)) : part)),
-  );
+  const parts = text.split(/ \((exact|proven|estimated)\)\./);
+  const children = parts.map((part, index) => {
+    if (index % 2 === 1) return tag(/** @type {Standing} */ (part));
+    return index < parts.length - 1 ? `${part}.` : part;
+  });
+  return el("p", ...children);
 }
 
 /**

@@ -11,9 +11,19 @@ function byteUnit(bytes) {
   return { size: 1024 ** power, name: BYTE_UNITS[power] };
 }
 
+/**
+ * Rounds ties to even, as Rust does and `toFixed` does not, so that a figure reads alike everywhere.
+ * @param {number} value
+ * @param {number} decimals
+ */
+function fixed(value, decimals) {
+  const digits = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
+  return value.toLocaleString("en-US", { ...digits, roundingMode: "halfEven", useGrouping: false });
+}
+
 /** @param {number} value */
 function threeDigits(value) {
-  return value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+  return fixed(value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
 }
 
 /** @param {number} bytes */
@@ -39,7 +49,7 @@ function formatDuration(seconds) {
  */
 function formatPercent(part, whole) {
   const share = (100 * part) / Math.max(whole, 1);
-  return part > 0 && share < 0.05 ? "<0.1%" : `${share.toFixed(1)}%`;
+  return part > 0 && share < 0.05 ? "<0.1%" : `${fixed(share, 1)}%`;
 }
 
 /** @param {number} count */

@@ -11,7 +11,11 @@ class LiveChart extends Chart {
    * @param {View} view
    */
   constructor(timeline, view) {
-    super(view, "step", "Live activation bytes at each step, in the input order and in ours");
+    super(view, {
+      x: "step",
+      y: "per IPU",
+      description: "Live activation bytes at each step, in the input order and in ours",
+    });
     this.timeline = timeline;
     this.sections = timeline.sections;
     this.ours = timeline.steps.map((step) => step.liveBytes);

@@ -9,7 +9,7 @@ class TileChart extends Chart {
    * @param {View} view
    */
   constructor(tiles, target, view) {
-    super(view, "tile", "The memory in use on each tile");
+    super(view, { x: "tile", y: "in use", description: "The memory in use on each tile" });
     this.target = target;
     this.plain = tiles.map((tile) => tile.bytes);
     this.withGaps = tiles.map((tile) => tile.bytesWithGaps);

@@ -2,4 +2,5 @@
 
 mod cache;
 mod general;
+mod report;
 mod sandbox;

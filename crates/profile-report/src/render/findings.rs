@@ -147,8 +147,8 @@ fn advice(program: &Program, target: &TargetInfo) -> Option<String> {
     if let Some(tensor) = largest.filter(|tensor| tensor.bytes > usable) {
         let (name, size) = (printable(&tensor.name, 60), bytes(tensor.bytes));
         return Some(format!(
-            "{standing} The tensor \"{name}\" alone takes {size} (exact), more than a whole IPU \
-             may hold, so more IPUs will not help. Make it smaller."
+            "{standing} The tensor \"{name}\" alone takes {size}, more than a whole IPU may hold \
+             (exact). More IPUs will not help: make it smaller."
         ));
     }
     let (_, stage) = program.top_stage(|stage| stage.weight_bytes_per_tile);
