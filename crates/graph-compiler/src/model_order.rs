@@ -1,0 +1,46 @@
+//! Scheduling a model on its own, with no target.
+
+use graph_scheduler::{Options, Schedule};
+use onnx_graph::Graph;
+
+use crate::CompileError;
+use crate::dataflow::Unit;
+use crate::liveness::Liveness;
+use crate::lower::Lowering;
+use crate::ordering::SchedulingGraph;
+
+/// An order of a model's nodes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ModelOrder {
+    /// Indices into [`Graph::nodes`], in running order.
+    pub nodes: Vec<usize>,
+    /// The most activation bytes live in this order. Exact.
+    pub peak_bytes: u64,
+    /// The most activation bytes live in the model's own order. Exact.
+    pub input_order_peak_bytes: u64,
+    /// What the scheduler was given: an op for each node, a second one for each node that may
+    /// overwrite its input, and one each to hold the graph's inputs and outputs.
+    pub scheduling_graph: graph_scheduler::Graph,
+    /// The scheduler's result for that graph, with its sum-liveness and its bound.
+    pub schedule: Schedule,
+}
+
+/// Orders the nodes of `graph` under the memory model, counted in bytes.
+///
+/// # Errors
+///
+/// When the graph is beyond the scheduler's limits.
+pub fn schedule_model(graph: &Graph, options: &Options) -> Result<ModelOrder, CompileError> {
+    let dataflow = Lowering::new(graph).dataflow()?;
+    let input_order = Liveness::of(&dataflow, dataflow.input_order());
+    let problem = SchedulingGraph::new(&dataflow, &input_order.order, Unit::BYTE);
+    let (liveness, schedule) = problem.schedule(&dataflow, options)?;
+    Ok(ModelOrder {
+        peak_bytes: liveness.peak(Unit::BYTE),
+        input_order_peak_bytes: input_order.peak(Unit::BYTE),
+        nodes: liveness.order,
+        scheduling_graph: problem.graph,
+        schedule,
+    })
+}
