@@ -1,6 +1,12 @@
-//! Compiles ONNX models for Graphcore IPUs with the least on-chip memory, and runs them.
+#![doc = include_str!("../README.md")]
 
+mod build;
 mod device_choice;
+mod error;
+mod profiles;
+mod program;
+mod runner;
+mod session;
 mod write_gate;
 
 pub use device_core as device;
@@ -19,4 +25,9 @@ pub use profile_cache as cache;
 pub use profile_report as report;
 
 pub use device_choice::DeviceChoice;
+pub use error::Error;
+pub use graph_compiler::{CompileOptions, IpuCount, Reserve, Shapes};
+pub use program::{CacheStatus, Program};
+pub use runner::{ConvertedInput, Run, Runner};
+pub use session::Session;
 pub use write_gate::WriteGate;

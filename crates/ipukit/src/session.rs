@@ -1,0 +1,168 @@
+//! The settings of a job, and its phases: compile or open, load, run.
+
+use std::path::Path;
+
+use device_core::{Contention, Device};
+use graph_compiler::{CompileOptions, Shapes};
+use host_tensor::NamedTensors;
+use ipu_executable::Executable;
+use onnx_graph::Model;
+use profile_cache::{Cache, EngineOptions};
+
+use crate::build::Build;
+use crate::profiles::Profiles;
+use crate::program::Form;
+use crate::{CacheStatus, DeviceChoice, Error, Program, Run, Runner, WriteGate};
+
+/// Compiles models for a device and runs them on it.
+///
+/// A session holds only settings. IPUs are held from [`Session::load`] until its [`Runner`] is
+/// dropped, and never while compiling.
+#[derive(Clone, Debug, Default)]
+pub struct Session {
+    pub(crate) device: DeviceChoice,
+    pub(crate) options: CompileOptions,
+    pub(crate) cache: Option<Cache>,
+    pub(crate) engine_options: EngineOptions,
+    pub(crate) engine_name: String,
+    pub(crate) writes: WriteGate,
+}
+
+impl Session {
+    /// A session on this device, with one IPU, no cache and no profile.
+    pub fn new(device: DeviceChoice) -> Self {
+        Self {
+            device,
+            ..Self::default()
+        }
+    }
+
+    /// A session with the device, the cache and the engine options that the PopTorch, PopART and
+    /// Poplar environment variables ask for.
+    ///
+    /// # Errors
+    ///
+    /// When a variable has an invalid value.
+    pub fn from_env() -> Result<Self, Error> {
+        Ok(Self::new(DeviceChoice::from_env()?)
+            .with_cache(Cache::from_env(None))
+            .with_engine_options(EngineOptions::from_env()?))
+    }
+
+    /// Sets the number of IPUs and the reserve.
+    #[must_use]
+    pub fn with_options(self, options: CompileOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Sets or clears the cache of executables and their profiles.
+    #[must_use]
+    pub fn with_cache(self, cache: impl Into<Option<Cache>>) -> Self {
+        let cache = cache.into();
+        Self { cache, ..self }
+    }
+
+    /// Sets Poplar's engine options. The `autoReport` ones ask for a profile on any device.
+    #[must_use]
+    pub fn with_engine_options(self, engine_options: EngineOptions) -> Self {
+        Self {
+            engine_options,
+            ..self
+        }
+    }
+
+    /// Puts profiles in a subfolder of this name, as Poplar does for a named engine.
+    #[must_use]
+    pub fn with_engine_name(self, name: impl Into<String>) -> Self {
+        Self {
+            engine_name: name.into(),
+            ..self
+        }
+    }
+
+    /// Passes the session's file writes through `writes`.
+    #[must_use]
+    pub fn with_write_gate(self, writes: WriteGate) -> Self {
+        Self { writes, ..self }
+    }
+
+    /// Compiles the ONNX model at `path`, or finds it in the cache, and writes any wanted profile.
+    ///
+    /// # Errors
+    ///
+    /// When no such device exists, which is checked first, or the model is invalid. A model that
+    /// does not fit is not an error until its executable is needed.
+    pub fn compile(&self, path: impl AsRef<Path>, shapes: &Shapes) -> Result<Program, Error> {
+        let device = self.find_device(self.options.ipus.fixed())?;
+        let profiles = Profiles::new(self)?;
+        let model = Model::load(&path)?;
+        let file_name = path.as_ref().file_name().unwrap_or_default();
+        let build = Build {
+            session: self,
+            label: &file_name.to_string_lossy(),
+            shapes: &shapes.normalized(&model),
+            model: &model,
+            device: &device,
+            profiles: &profiles,
+        };
+        build.run()
+    }
+
+    /// Opens an executable that [`Executable::save`] wrote, and writes any wanted profile.
+    ///
+    /// # Errors
+    ///
+    /// When no such device exists, or the file is damaged or was built for another target or
+    /// number of IPUs. With [`IpuCount::Auto`](crate::IpuCount::Auto), any number will do.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Program, Error> {
+        let wanted_ipus = self.options.ipus.fixed();
+        self.find_device(wanted_ipus)?;
+        let executable = Executable::load(path)?;
+        let ipus = wanted_ipus.unwrap_or(executable.plan().target.ipus());
+        executable.check_target(self.find_device(Some(ipus))?.target())?;
+        Profiles::new(self)?.write(executable.plan())?;
+        Ok(Program {
+            form: Form::Linked(executable),
+            cache_status: CacheStatus::Off,
+        })
+    }
+
+    /// Acquires a device with the program's number of IPUs, and loads the program on it.
+    ///
+    /// # Errors
+    ///
+    /// When the program does not fit, its weights cannot be read, or no device is free.
+    pub fn load(&self, program: Program) -> Result<Runner, Error> {
+        self.load_reporting(program, |_| {})
+    }
+
+    /// Like [`Session::load`], but calls `on_wait` once a second while it waits for busy IPUs.
+    pub fn load_reporting(
+        &self,
+        mut program: Program,
+        on_wait: impl FnMut(&Contention),
+    ) -> Result<Runner, Error> {
+        let executable = program.executable()?;
+        let ipus = executable.plan().target.ipus();
+        let mut device = self.device.acquire(ipus, on_wait)?;
+        let options = Profiles::new(self)?.vendor_options();
+        let engine = device.load_with_options(executable.image(), &options)?;
+        Ok(Runner { engine, device })
+    }
+
+    /// Loads the program, runs it once and frees the device.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Session::load`] and [`Runner::run`].
+    pub fn run(&self, program: Program, inputs: &NamedTensors) -> Result<Run, Error> {
+        self.load(program)?.run(inputs)
+    }
+
+    /// A device to compile for, which is not attached. With no count, the smallest that matches.
+    pub(crate) fn find_device(&self, ipus: Option<u32>) -> Result<Device, Error> {
+        let devices = self.device.list(ipus)?.into_iter();
+        let smallest = devices.min_by_key(|device| device.target().ipus());
+        Ok(smallest.expect("a listing is never empty"))
+    }
+}

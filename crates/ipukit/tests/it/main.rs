@@ -1,0 +1,4 @@
+//! The facade, as a program that depends on it would use it.
+#![cfg(feature = "model")]
+
+mod session;
