@@ -54,6 +54,12 @@ impl Console {
             .print_above(&inert(&format!("note: {message}\n")));
     }
 
+    /// Like [`Console::note`], for something that the user may have to act on.
+    pub(crate) fn warn(&self, message: impl std::fmt::Display) {
+        self.progress
+            .print_above(&inert(&format!("warning: {message}\n")));
+    }
+
     /// Prints the error and its causes. With `--json` it is also the result, if there is none yet.
     pub(crate) fn print_error(&self, error: &anyhow::Error) {
         let message = with_causes(error);

@@ -1,4 +1,4 @@
-//! Writing the files that the user asks for.
+//! Naming and writing the user's files.
 
 use std::io::Write;
 use std::path::Path;
@@ -14,6 +14,12 @@ impl Context {
             .pass(|| replace(path, contents.as_ref()))
             .with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+/// What summaries and reports call the model at `path`.
+pub(crate) fn title_of(path: &Path) -> String {
+    let name = path.file_name().unwrap_or(path.as_os_str());
+    name.to_string_lossy().into_owned()
 }
 
 fn replace(path: &Path, contents: &[u8]) -> std::io::Result<()> {

@@ -1,13 +1,18 @@
 //! The `ipukit` command. It uses the `ipukit` facade and nothing beneath it.
 
+mod advice;
+mod build_flags;
 mod commands;
 mod console;
 mod device_flags;
 mod exit;
+mod expectation;
 mod files;
 mod logging;
 mod progress;
+mod summary;
 mod table;
+mod tensor_files;
 mod units;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -1,9 +1,11 @@
 //! One module for each subcommand.
 
 mod cache;
+mod compile;
 mod completions;
 mod devices;
 mod report;
+mod run;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -13,6 +15,10 @@ use crate::exit::Exit;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Compile a model and run it on a device
+    Run(run::Arguments),
+    /// Plan a model's memory and say whether it fits; needs no device and no weights
+    Compile(compile::Arguments),
     /// List devices and who holds them
     Devices(devices::Arguments),
     /// Summarise a profile or a saved executable, or draw it as a page or a trace
@@ -26,6 +32,8 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         match self {
+            Self::Run(arguments) => run::run(&arguments, context),
+            Self::Compile(arguments) => compile::run(&arguments, context),
             Self::Devices(arguments) => devices::run(&arguments, context),
             Self::Report(arguments) => report::run(&arguments, context),
             Self::Cache(arguments) => cache::run(&arguments, context),

@@ -1,0 +1,122 @@
+//! `ipukit compile`.
+
+use crate::sandbox::Sandbox;
+
+const BERT_ON_ONE_TILE: &str = "compile model.onnx --dim sequence=16 --tiles 1 --json";
+
+#[test]
+fn a_bad_model_file_is_named_with_its_fault() {
+    let sandbox = Sandbox::with_model("tiny-bert");
+    sandbox.write("cut.onnx", &sandbox.read("model.onnx")[..5000]);
+    sandbox.write("text.onnx", "not a model\n");
+    sandbox.write("empty.onnx", "");
+    for file in ["missing.onnx", "cut.onnx", "text.onnx", "empty.onnx"] {
+        let printed = sandbox.run(&format!("compile {file} --json"), 1);
+        printed.assert_stderr_has(&[file]);
+        assert!(printed.json()["error"].as_str().unwrap().contains(file));
+    }
+}
+
+#[test]
+fn unfixed_dimensions_are_listed_with_their_flags() {
+    let printed = Sandbox::with_model("tiny-bert").run("compile model.onnx", 1);
+    printed.assert_stderr_has(&["--dim batch=N --dim sequence=N"]);
+}
+
+#[test]
+fn bad_flags_are_usage_errors() {
+    let sandbox = Sandbox::with_model("tiny-inception");
+    for (flags, part) in [
+        ("--ipus 3", "power of two"),
+        ("--ipus 0", "power of two"),
+        ("--reserve 100", "percentage"),
+        ("--tiles 0", "from 1 to 1472"),
+        ("--target ipu9", "ipu21"),
+        ("--dim batch", "NAME=N"),
+        ("--dim n=1 --dim n=2", "both 1 and 2"),
+        ("--save-exe", "--exe-name"),
+        ("--emit-onnx-for popart", "--emit-onnx"),
+    ] {
+        sandbox
+            .run(&format!("compile model.onnx {flags}"), 2)
+            .assert_stderr_has(&[part]);
+    }
+    sandbox.run(
+        "compile model.onnx --target BOW --ipus Auto --reserve 12.5%",
+        0,
+    );
+}
+
+#[test]
+fn a_model_that_does_not_fit_says_by_how_much_where_and_what_is_live() {
+    let sandbox = Sandbox::with_model("tiny-bert");
+    let flags = "--dim batch=512 --report r.html --exe-name p --save-exe";
+    let printed = sandbox.run(&format!("{BERT_ON_ONE_TILE} {flags}"), 3);
+    let json = printed.json();
+    assert_eq!(
+        (&json["fits"], &json["verdict"]),
+        (&false.into(), &"cannot-fit".into())
+    );
+    let shortfall = &json["shortfall"];
+    printed.assert_stderr_has(&[
+        &format!("{} bytes over", shortfall["missing_bytes_per_tile"]),
+        &shortfall["op"].to_string(),
+        &shortfall["live_tensors"][0]["name"].to_string(),
+        &format!("{} alone takes", shortfall["oversized_tensor"]["name"]),
+    ]);
+    assert!(sandbox.path("r.html").exists() && !sandbox.path("p.poplar").exists());
+}
+
+#[test]
+fn max_dim_fits_and_the_next_value_does_not() {
+    let sandbox = Sandbox::with_model("tiny-bert");
+    let json = sandbox
+        .run(&format!("{BERT_ON_ONE_TILE} --max-dim batch"), 0)
+        .json();
+    let largest = json["max_dim"].as_u64().unwrap();
+    assert_eq!(json["dims"]["batch"], largest);
+    sandbox.run(&format!("{BERT_ON_ONE_TILE} --dim batch={largest}"), 0);
+    sandbox.run(
+        &format!("{BERT_ON_ONE_TILE} --dim batch={}", largest + 1),
+        3,
+    );
+
+    let none = sandbox.run(
+        &format!("{BERT_ON_ONE_TILE} --max-dim batch --reserve 99"),
+        3,
+    );
+    assert_eq!(none.json()["max_dim"], 0);
+}
+
+#[test]
+fn auto_finds_the_fewest_ipus() {
+    let sandbox = Sandbox::with_model("tiny-bert");
+    let tight = format!("{BERT_ON_ONE_TILE} --dim batch=1 --reserve 85");
+    let json = sandbox.run(&format!("{tight} --ipus auto"), 0).json();
+    let ipus = json["ipus"].as_u64().unwrap();
+    assert_eq!(json["stages"].as_array().unwrap().len() as u64, ipus);
+    sandbox.run(&format!("{tight} --ipus {}", ipus / 2), 3);
+}
+
+#[test]
+fn an_emitted_model_starts_at_our_peak_and_gives_the_same_outputs() {
+    let sandbox = Sandbox::with_model("tiny-randwire");
+    let before = sandbox
+        .run("compile model.onnx --emit-onnx out.onnx --json", 0)
+        .json();
+    let check = "run out.onnx --model --inputs inputs.npz --expect expected.npz --json";
+    let after = sandbox.run(check, 0).json();
+    assert_eq!(after["input_order_peak_bytes"], before["peak_bytes"]);
+
+    let for_popart = "compile model.onnx --emit-onnx out.onnx --emit-onnx-for PopART";
+    sandbox
+        .run(for_popart, 0)
+        .assert_stderr_has(&["warning", "opset 11"]);
+    assert!(String::from_utf8_lossy(&sandbox.read("out.onnx")).contains("__schedule_priority"));
+}
+
+#[test]
+fn the_summary_says_when_scheduling_gains_nothing() {
+    let printed = Sandbox::with_model("tiny-mlp-fp16").run("compile model.onnx", 0);
+    printed.assert_stdout_has(&["scheduling gained nothing", "leaves out code"]);
+}
