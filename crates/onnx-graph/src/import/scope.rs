@@ -78,7 +78,9 @@ impl<'m> Scope<'_, 'm> {
             };
             Some((attribute.name.as_str(), value))
         };
-        node.attribute.iter().filter_map(resolve).collect()
+        // ONNX reserves names with two leading underscores for annotations, such as PopART's.
+        let meaningful = node.attribute.iter().filter(|a| !a.name.starts_with("__"));
+        meaningful.filter_map(resolve).collect()
     }
 
     /// The type that the file gives for `name`, if it is complete.
