@@ -4,7 +4,8 @@ use std::io::{ErrorKind, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::progress::Progress;
 
@@ -29,15 +30,15 @@ impl Console {
     }
 
     /// Prints a command's result, in the form that `--json` selects. Call it once.
-    pub(crate) fn print_result(
+    pub(crate) fn print_result<J: Serialize>(
         &self,
-        json: impl FnOnce() -> Value,
+        json: impl FnOnce() -> J,
         text: impl FnOnce() -> String,
     ) -> Result<()> {
         self.progress.clear();
         self.has_printed_result.store(true, Ordering::Relaxed);
         let result = if self.json {
-            json().to_string()
+            serde_json::to_string(&json())?
         } else {
             inert(text().trim_end())
         };

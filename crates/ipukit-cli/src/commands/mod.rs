@@ -6,6 +6,7 @@ mod completions;
 mod devices;
 mod report;
 mod run;
+mod schedule;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -19,6 +20,8 @@ pub(crate) enum Command {
     Run(run::Arguments),
     /// Plan a model's memory and say whether it fits; needs no device and no weights
     Compile(compile::Arguments),
+    /// Order the ops of a graph or a model so that they use the least memory
+    Schedule(schedule::Arguments),
     /// List devices and who holds them
     Devices(devices::Arguments),
     /// Summarise a profile or a saved executable, or draw it as a page or a trace
@@ -34,6 +37,7 @@ impl Command {
         match self {
             Self::Run(arguments) => run::run(&arguments, context),
             Self::Compile(arguments) => compile::run(&arguments, context),
+            Self::Schedule(arguments) => schedule::run(&arguments, context),
             Self::Devices(arguments) => devices::run(&arguments, context),
             Self::Report(arguments) => report::run(&arguments, context),
             Self::Cache(arguments) => cache::run(&arguments, context),

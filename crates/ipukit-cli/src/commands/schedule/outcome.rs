@@ -1,0 +1,164 @@
+//! What `schedule` says about an order, as JSON and as text.
+
+use ipukit::scheduler::{Amount, BYTES_LEVEL, LEVELS, Liveness, Objective, Schedule, StopReason};
+use serde::Serialize;
+
+use crate::units::{bytes, count, seconds};
+
+/// The text shows only the start of a longer order.
+const OPS_SHOWN: usize = 16;
+
+pub(super) struct Outcome {
+    /// Op addresses, or indices of the file's nodes.
+    pub(super) order: Vec<usize>,
+    /// What the order is made of, in the plural.
+    pub(super) noun: &'static str,
+    pub(super) objective: Objective,
+    pub(super) schedule: Schedule,
+    /// What the order in the file costs, if it is valid.
+    pub(super) input_order: Option<Liveness>,
+}
+
+/// Not a `serde_json::Value`, which cannot hold a sum past 64 bits.
+#[derive(Serialize)]
+pub(super) struct Json<'a> {
+    order: &'a [usize],
+    objective: String,
+    sum_liveness: [Amount; LEVELS],
+    peak_bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peak_lower_bound: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peak_gap: Option<f64>,
+    input_order_sum_liveness: Option<[Amount; LEVELS]>,
+    input_order_peak_bytes: Option<u64>,
+    seconds: f64,
+    swaps: u64,
+    stop_reason: &'static str,
+}
+
+impl Outcome {
+    pub(super) fn json(&self) -> Json<'_> {
+        let (schedule, input) = (&self.schedule, self.input_order.as_ref());
+        Json {
+            order: &self.order,
+            objective: self.objective.to_string(),
+            sum_liveness: schedule.sum_liveness(),
+            peak_bytes: schedule.peak_bytes(),
+            peak_lower_bound: schedule.peak_lower_bound(),
+            peak_gap: schedule.peak_gap(),
+            input_order_sum_liveness: input.map(|input| input.sum),
+            input_order_peak_bytes: input.map(Liveness::peak_bytes),
+            seconds: schedule.elapsed().as_secs_f64(),
+            swaps: schedule.swaps(),
+            stop_reason: match schedule.stop_reason() {
+                StopReason::Finished => "finished",
+                StopReason::TimeLimit => "time-limit",
+                StopReason::SwapLimit => "swap-limit",
+                _ => "cancelled",
+            },
+        }
+    }
+
+    pub(super) fn text(&self, title: &str) -> String {
+        let size = count(self.order.len() as u64);
+        let rows = [
+            ("Graph", Some(format!("{title}, {size} {}", self.noun))),
+            ("Peak", Some(self.describe_peak())),
+            ("Bound", self.describe_bound()),
+            ("Sum", Some(self.describe_sum())),
+            ("Levels", self.describe_levels()),
+            ("Search", Some(self.describe_search())),
+            ("Order", self.describe_order()),
+            ("Hint", self.hint()),
+        ];
+        let line = |(label, text): (_, Option<_>)| Some(format!("{label:8}{}\n", text?));
+        rows.into_iter().filter_map(line).collect()
+    }
+
+    fn describe_peak(&self) -> String {
+        let compared = self.compare(|order| order.peak, |order| bytes(order.peak_bytes()));
+        format!("{} (exact); {compared}", bytes(self.schedule.peak_bytes()))
+    }
+
+    fn describe_sum(&self) -> String {
+        let sum = |order: &Liveness| order.sum[BYTES_LEVEL];
+        let compared = self.compare(sum, |order| sum(order).to_string());
+        let ours = sum(self.schedule.liveness());
+        format!("{ours} byte-steps (exact); {compared}")
+    }
+
+    /// Sets one figure of the schedule against the input order's.
+    fn compare(
+        &self,
+        figure: impl Fn(&Liveness) -> Amount,
+        show: impl Fn(&Liveness) -> String,
+    ) -> String {
+        let Some(input) = &self.input_order else {
+            return "the input order is not valid".into();
+        };
+        let (ours, theirs) = (figure(self.schedule.liveness()), figure(input));
+        if ours == theirs {
+            return "the same as the input order".into();
+        }
+        let direction = if ours < theirs { "below" } else { "above" };
+        let change = (ours.to_f64() / theirs.to_f64() - 1.0).abs();
+        let amount = change.is_finite().then(|| percent(change) + " ");
+        let amount = amount.unwrap_or_default();
+        format!("{amount}{direction} the input order's {}", show(input))
+    }
+
+    fn describe_bound(&self) -> Option<String> {
+        let (bound, gap) = (self.schedule.peak_lower_bound()?, self.schedule.peak_gap()?);
+        let verdict = if gap == 0.0 {
+            "this peak is optimal".into()
+        } else {
+            format!("the gap to it is {} of the peak", percent(gap))
+        };
+        Some(format!("{} (proven); {verdict}", bytes(bound)))
+    }
+
+    fn describe_levels(&self) -> Option<String> {
+        let sums = self.schedule.sum_liveness();
+        let is_other_level = |level| level != BYTES_LEVEL && sums[level] != Amount::default();
+        let listed = sums.map(|sum| sum.to_string()).join(", ");
+        let text = format!("{listed} (exact); each outranks the next, and the fourth is bytes");
+        (0..LEVELS).any(is_other_level).then_some(text)
+    }
+
+    fn describe_search(&self) -> String {
+        let ending = match self.schedule.stop_reason() {
+            StopReason::Finished => "",
+            StopReason::TimeLimit => "; stopped by --time-limit",
+            StopReason::SwapLimit => "; stopped by --swap-limit",
+            _ => "; stopped early",
+        };
+        let time = seconds(self.schedule.elapsed().as_secs_f64());
+        format!("{time} for the {} objective{ending}", self.objective)
+    }
+
+    fn describe_order(&self) -> Option<String> {
+        let shown = self.order.iter().take(OPS_SHOWN).map(usize::to_string);
+        let shown = shown.collect::<Vec<_>>().join(" ");
+        match self.order.len() {
+            0 => None,
+            1..=OPS_SHOWN => Some(shown),
+            _ => Some(format!("{shown} ... (--json lists it all)")),
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        let may_fall = self.objective == Objective::Sum
+            && self.schedule.peak_bytes() > self.schedule.peak_lower_bound().unwrap_or(0);
+        may_fall.then(|| "--objective peak aims at the peak itself, and proves a bound".into())
+    }
+}
+
+/// Never rounds a share that is not zero to zero.
+fn percent(share: f64) -> String {
+    if share < 0.0005 {
+        "under 0.1%".into()
+    } else {
+        format!("{:.1}%", share * 100.0)
+    }
+}
