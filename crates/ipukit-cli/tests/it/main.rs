@@ -2,6 +2,7 @@
 
 mod cache;
 mod compile;
+mod devices;
 mod general;
 mod report;
 mod run;
