@@ -85,4 +85,15 @@ impl Runner {
             converted_inputs,
         })
     }
+
+    /// Frees the device, as dropping does, but reports a failure to do so.
+    ///
+    /// # Errors
+    ///
+    /// When the device fails to detach.
+    pub fn close(self) -> Result<(), Error> {
+        let Self { engine, mut device } = self;
+        drop(engine);
+        Ok(device.detach()?)
+    }
 }

@@ -190,6 +190,11 @@ fn execute(
         ));
     }
     describe_run(summary, runner.device(), &run, run_seconds);
+    if let Err(error) = runner.close() {
+        console.note(format!(
+            "the run finished, but its device failed to detach: {error}"
+        ));
+    }
     Ok(run.outputs)
 }
 
