@@ -62,8 +62,8 @@ pub(crate) struct BuildFlags {
 impl BuildFlags {
     /// Fails if no such device exists, so that this is reported before any file is judged.
     pub(crate) fn options(&self, device: &DeviceChoice) -> Result<CompileOptions> {
-        let found = device.check(self.ipus.and_then(IpuCount::fixed));
-        let device_ipus = IpuCount::Exactly(found.map_err(device_error)?.ipus());
+        let found = device.find(self.ipus.and_then(IpuCount::fixed));
+        let device_ipus = IpuCount::Exactly(found.map_err(device_error)?.target().ipus());
         Ok(CompileOptions::default()
             .with_ipus(self.ipus.unwrap_or(device_ipus))
             .with_reserve(self.reserve))

@@ -129,7 +129,7 @@ impl DeviceChoice {
 
     /// One IPU of the chip that the settings name, to compile for without looking for a device.
     ///
-    /// To compile for a device that will run the result, use [`DeviceChoice::check`].
+    /// To compile for a device that will run the result, use [`DeviceChoice::find`].
     pub fn target(&self) -> Result<Target, DeviceError> {
         let chip = self.chip()?;
         let target = match self.tiles()? {
@@ -142,14 +142,13 @@ impl DeviceChoice {
         })
     }
 
-    /// Checks that a device with `ipus` IPUs exists, busy or not, and gives its target.
+    /// Checks that a device with `ipus` IPUs exists, busy or not, and gives one to compile for.
     ///
     /// With `None`, that is the device with the chosen id, or else the smallest. No IPU is held.
-    pub fn check(&self, ipus: Option<u32>) -> Result<Target, DeviceError> {
-        let devices = self.list(ipus)?;
-        let targets = devices.iter().map(Device::target);
-        let smallest = targets.min_by_key(|target| target.ipus());
-        Ok(smallest.expect("a listing is never empty").clone())
+    pub fn find(&self, ipus: Option<u32>) -> Result<Device, DeviceError> {
+        let devices = self.list(ipus)?.into_iter();
+        let smallest = devices.min_by_key(|device| device.target().ipus());
+        Ok(smallest.expect("a listing is never empty"))
     }
 
     /// The devices that match, of every size unless `ipus` is given. Finding none is an error.

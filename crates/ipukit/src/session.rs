@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use device_core::{Contention, Device};
+use device_core::Contention;
 use graph_compiler::{CompileOptions, Shapes};
 use host_tensor::NamedTensors;
 use ipu_executable::Executable;
@@ -93,7 +93,7 @@ impl Session {
     /// When no such device exists, which is checked first, or the model is invalid. A model that
     /// does not fit is not an error until its executable is needed.
     pub fn compile(&self, path: impl AsRef<Path>, shapes: &Shapes) -> Result<Program, Error> {
-        let device = self.find_device(self.options.ipus.fixed())?;
+        let device = self.device.find(self.options.ipus.fixed())?;
         let profiles = Profiles::new(self)?;
         let model = Model::load(&path)?;
         let file_name = path.as_ref().file_name().unwrap_or_default();
@@ -116,10 +116,10 @@ impl Session {
     /// number of IPUs. With [`IpuCount::Auto`](crate::IpuCount::Auto), any number will do.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Program, Error> {
         let wanted_ipus = self.options.ipus.fixed();
-        self.find_device(wanted_ipus)?;
+        self.device.find(wanted_ipus)?;
         let executable = Executable::load(path)?;
         let ipus = wanted_ipus.unwrap_or(executable.plan().target.ipus());
-        executable.check_target(self.find_device(Some(ipus))?.target())?;
+        executable.check_target(self.device.find(Some(ipus))?.target())?;
         Profiles::new(self)?.write(executable.plan())?;
         Ok(Program {
             form: Form::Linked(executable),
@@ -157,12 +157,5 @@ impl Session {
     /// As for [`Session::load`] and [`Runner::run`].
     pub fn run(&self, program: Program, inputs: &NamedTensors) -> Result<Run, Error> {
         self.load(program)?.run(inputs)
-    }
-
-    /// A device to compile for, which is not attached. With no count, the smallest that matches.
-    pub(crate) fn find_device(&self, ipus: Option<u32>) -> Result<Device, Error> {
-        let devices = self.device.list(ipus)?.into_iter();
-        let smallest = devices.min_by_key(|device| device.target().ipus());
-        Ok(smallest.expect("a listing is never empty"))
     }
 }
