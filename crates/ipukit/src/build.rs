@@ -108,7 +108,7 @@ impl Build<'_> {
 
     fn compile_with_vendor(&self, compiled: &Compiled) -> Result<Executable, Error> {
         let plan = compiled.plan();
-        let device = self.session.find_device(Some(plan.target.ipus()))?;
+        let device = self.session.device.find(Some(plan.target.ipus()))?;
         let annotated =
             graph_compiler::reorder_model(self.model, self.shapes, plan, Flavor::Popart)?;
         for warning in annotated.warnings() {
