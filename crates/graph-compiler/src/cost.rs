@@ -1,6 +1,6 @@
 //! Estimated cycles. An IPU runs a step as compute, exchange and sync phases, one after another.
 //!
-//! Rates come from the target's published figures. `docs/fit.md` says what the two fitted
+//! Rates come from the target's published figures. `docs/performance.md` says what the two fitted
 //! constants were fitted on.
 
 use device_core::Target;
@@ -12,7 +12,7 @@ use ipu_executable::Cycles;
 const MATRIX_EFFICIENCY: f64 = 0.5;
 
 /// Fitted: the cycles that any step costs beyond the published sync delay, whatever its size.
-const STEP_OVERHEAD_CYCLES: u64 = 3900;
+const STEP_OVERHEAD_CYCLES: u64 = 3300;
 
 /// Published: the bytes that a tile's element-wise arithmetic handles in a cycle.
 const VECTOR_BYTES_PER_CYCLE: u64 = 16;
