@@ -4,9 +4,11 @@
 
 use serde_json::{Value, json};
 
+use super::printable;
 use crate::TargetInfo;
 use crate::program::{Program, Stage, Step};
 
+const NAME_WIDTH: usize = 1000;
 const TRACKS: [Track; 2] = [Track::Ops, Track::Phases];
 
 #[derive(Clone, Copy)]
@@ -55,12 +57,13 @@ impl Trace {
 
     fn add_step(&mut self, step: &Step) {
         self.add_live_bytes(step.live_bytes);
+        let op_type = printable(&step.op_type, NAME_WIDTH);
         let name = match step.name.as_str() {
-            "" => &step.op_type,
-            name => name,
+            "" => op_type.clone(),
+            name => printable(name, NAME_WIDTH),
         };
-        let mut slice = self.slice(Track::Ops, name, step.cycles());
-        slice["args"]["op_type"] = json!(step.op_type);
+        let mut slice = self.slice(Track::Ops, &name, step.cycles());
+        slice["args"]["op_type"] = json!(op_type);
         slice["args"]["live_bytes"] = json!(step.live_bytes);
         self.add(slice);
         self.add_phase("sync", step.sync);

@@ -13,9 +13,9 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 use super::tables::Table;
 use crate::ReadFault;
 
-/// Over all the tables that are read.
-const MAX_ROWS: usize = 5_000_000;
-const MAX_TEXT_BYTES: usize = 128 << 20;
+/// These two are totals over the tables that are read. They keep a report within 2 GB of memory.
+const MAX_ROWS: usize = 4_000_000;
+const MAX_TEXT_BYTES: usize = 64 << 20;
 const MAX_VALUE_BYTES: i32 = 16 << 20;
 /// SQLite parses the whole schema when it opens a file. Poplar's has under 100 entries.
 const MAX_SCHEMA_ENTRIES: i32 = 1000;

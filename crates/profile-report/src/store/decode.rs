@@ -15,6 +15,8 @@ use crate::{Profile, ReadFault, TargetInfo};
 const MAX_TILES: u64 = 1 << 24;
 /// Above the largest pod, and low enough that a line for each IPU stays cheap.
 const MAX_IPUS: u32 = 4096;
+/// A step makes five events in a trace, so it costs far more than any other row.
+const MAX_STEPS: usize = 1_000_000;
 
 /// Read alone first, since a later version may change the other columns.
 const FORMAT_VERSION_ONLY: Table = Table::new(tables::FORMAT.name, "format_version");
@@ -126,7 +128,13 @@ fn read_program(db: &mut Database, target: &TargetInfo) -> Result<Program, Fault
     program.tensors = read_list(db, tables::TENSORS, read_tensor)?;
     program.stages = read_list(db, tables::STAGES, |row| read_stage(row, target))?;
     ensure(!program.stages.is_empty(), "there are no stages")?;
-    db.scan(tables::STEPS, |_, row| add_step(&mut program, row))?;
+    db.scan(tables::STEPS, |position, row| {
+        if position == MAX_STEPS {
+            let (what, limit) = ("steps", MAX_STEPS);
+            return Err(ReadFault::TooLarge { what, limit }.into());
+        }
+        add_step(&mut program, row)
+    })?;
     db.scan(tables::WEIGHTS, |_, row| add_weight(&mut program, row))?;
     db.scan(tables::PLACEMENTS, |_, row| {
         add_placement(&mut program, row)

@@ -146,6 +146,14 @@ fn a_newer_format_is_refused_as_such() {
 }
 
 #[test]
+fn text_past_the_limit_is_refused() {
+    let (_folder, path) = written(&plans::small());
+    edit(&path, "UPDATE unlowered_vars SET name = zeroblob(14000000)").unwrap();
+    let fault = fault(Profile::read(&path));
+    assert!(matches!(fault, ReadFault::TooLarge { limit, .. } if limit == 64 << 20));
+}
+
+#[test]
 fn a_good_checksum_does_not_excuse_bad_references() {
     for (changes, reason) in [
         ("UPDATE ipukit_weights SET unlowered_var_id = 5", "tensor"),
