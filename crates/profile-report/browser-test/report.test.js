@@ -156,7 +156,7 @@ test("any one of 10,000 ops can be reached, on a page that stays small", () =>
     assert.match(await tipAt(page, "#live", 0.25, 0.5), /^op_20[123]\d\n/);
 
     await page.locator("#ops").getByText("Show more").click();
-    assert.equal(await page.locator("#ops tbody tr").count(), 58);
+    assert.equal(await page.locator("#ops tbody tr").count(), 56);
   }));
 
 test("a Poplar profile shows its tiles and says what it lacks", () =>

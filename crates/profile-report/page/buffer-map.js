@@ -60,7 +60,7 @@ class BufferMap extends Chart {
     const top = this.toTop(Math.min(region.high, this.y.high));
     const right = this.toLeft(Math.min(region.right, this.view.x.high));
     const bottom = this.toTop(Math.max(region.low, this.y.low));
-    const drawn = (/** @type {number} */ size) => (size > 3 ? size - 1 : Math.max(size, 0.6));
+    const drawn = (/** @type {number} */ size) => (size > 3 ? size - 1 : Math.max(size, 1));
     return new DOMRect(left, top, drawn(right - left), drawn(bottom - top));
   }
 

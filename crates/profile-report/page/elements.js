@@ -11,7 +11,7 @@ const STANDINGS = {
   proven: "a bound that no plan can beat",
   estimated: "from a model of the chip, not measured",
 };
-const FIRST_ROWS = 8;
+const FIRST_ROWS = 6;
 const MORE_ROWS = 50;
 
 /**
@@ -110,9 +110,11 @@ function bar(parts, scale) {
  * Draws a limit across a bar.
  * @param {HTMLElement} barElement
  * @param {number} share Where the limit is, from 0 to 1.
+ * @param {number} filled Where the contents end. What lies beyond the limit is struck through.
  */
-function withLimit(barElement, share) {
+function withLimit(barElement, share, filled) {
   const limit = el("span.limit");
+  limit.style.width = `${100 * Math.max(filled - share, 0)}%`;
   limit.style.left = `${100 * share}%`;
   return el("div.meter", barElement, limit);
 }

@@ -43,7 +43,8 @@ function tileBar({ program, target, fullest }, { stage, bytesPerTile }) {
     parts.map(([colour, bytes, label]) => [colour, bytes, `${label}: ${formatBytes(bytes)}`]),
     scale,
   );
-  return program.usableBytesPerTile === null ? filled : withLimit(filled, usable / scale);
+  if (program.usableBytesPerTile === null) return filled;
+  return withLimit(filled, usable / scale, bytesPerTile / scale);
 }
 
 /** @param {Timeline} timeline */
@@ -88,7 +89,7 @@ function planStats(timeline) {
   return el(
     "div.stats",
     stat("Peak activations", formatBytes(peak), "exact", gain),
-    stat("Lower bound on the peak", formatBytes(bound), "proven", room),
+    stat("Peak's lower bound", formatBytes(bound), "proven", room),
     stat("Weights", formatBytes(weights), "exact", formatCounted(weightCount, "tensor") + spread),
     stat("Time per batch", timeline.formatTime(slowest.cycles), "estimated", pace + proviso),
   );
@@ -134,7 +135,7 @@ function mapCard(timeline, view) {
     "map",
     ["Buffers by address and step"],
     el("div.tools", zoomButtons(view)),
-    el("div.lead", sentence(`${what} ${tightness}`)),
+    el("div.lead", sentence(what), sentence(tightness)),
     map.element,
     map.legend(),
     el("p.note", "Colours give the op that made each tensor. Drag a box to zoom both axes."),

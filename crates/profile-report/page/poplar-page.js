@@ -96,7 +96,7 @@ function poplarTileBar({ bytes, bytesWithGaps }, target, scale) {
     ["theirs", gaps, `Gaps: ${formatBytes(gaps)}`],
     ["free", free, `Free: ${formatBytes(free)}`],
   ];
-  return withLimit(bar(parts, scale), capacity / scale);
+  return withLimit(bar(parts, scale), capacity / scale, bytesWithGaps / scale);
 }
 
 /**

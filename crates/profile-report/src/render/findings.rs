@@ -1,5 +1,7 @@
 //! The sentences of the report, worded once for the text and the page.
 
+use std::collections::BTreeSet;
+
 use ipu_executable::Verdict;
 use serde::Serialize;
 
@@ -35,7 +37,9 @@ impl Findings {
         let target = &overview.target;
         let chips = chips(target);
         let mut reasons = vec![tile_use(program, target)];
-        reasons.extend(advice(program, target));
+        if let Some(standing) = standing(program) {
+            reasons.extend([standing, remedy(program, target)]);
+        }
         Self {
             title: match program.name.trim() {
                 "" => "Unnamed model".into(),
@@ -129,35 +133,37 @@ fn tile_use(program: &Program, target: &TargetInfo) -> String {
     format!("{tile} needs {used} and may use {usable}, {balance} (estimated).")
 }
 
-fn advice(program: &Program, target: &TargetInfo) -> Option<String> {
-    let usable = target.across_tiles(program.usable_bytes_per_tile?);
-    let standing = match program.verdict {
-        Verdict::Fits => return None,
-        Verdict::CannotFit => "No order, split or placement can fit (proven).",
-        _ => "This is the best plan found; a fit is not ruled out.",
-    };
-    let stages = program.stages.iter();
-    let resident = stages.flat_map(|stage| {
-        let activations = stage.placements.iter().map(|placement| placement.tensor);
-        activations.chain(stage.weights.iter().copied())
-    });
+fn standing(program: &Program) -> Option<String> {
+    match program.verdict {
+        Verdict::Fits => None,
+        Verdict::CannotFit => Some("No order, split or placement can fit (proven).".into()),
+        _ => Some("This is the best plan found; a fit is not ruled out.".into()),
+    }
+}
+
+fn remedy(program: &Program, target: &TargetInfo) -> String {
+    let usable = target.across_tiles(program.usable_bytes_per_tile.unwrap_or(u64::MAX));
+    let stages = || program.stages.iter();
+    // A weight that several IPUs share counts once, since another split might not share it.
+    let weights: BTreeSet<usize> = stages().flat_map(|stage| &stage.weights).copied().collect();
+    let activations = stages().flat_map(|stage| &stage.placements);
+    let resident = activations.map(|placed| &placed.tensor).chain(&weights);
     let largest = resident
-        .map(|id| &program.tensors[id])
+        .map(|&id| &program.tensors[id])
         .max_by_key(|tensor| tensor.bytes);
     if let Some(tensor) = largest.filter(|tensor| tensor.bytes > usable) {
         let (name, size) = (printable(&tensor.name, 60), bytes(tensor.bytes));
-        return Some(format!(
-            "{standing} The tensor \"{name}\" alone takes {size}, more than a whole IPU may hold \
-             (exact). More IPUs will not help: make it smaller."
-        ));
+        return format!(
+            "The tensor \"{name}\" alone takes {size}, more than a whole IPU may hold (exact). \
+             More IPUs will not help: make it smaller."
+        );
     }
-    let (_, stage) = program.top_stage(|stage| stage.weight_bytes_per_tile);
-    let remedy = if target.across_tiles(stage.weight_bytes_per_tile) > usable {
-        "The weights alone are too large: try more IPUs or a narrower type."
-    } else {
-        "Try more IPUs, smaller dimensions or a narrower type."
-    };
-    Some(format!("{standing} {remedy}"))
+    let sizes = weights.iter().map(|&id| program.tensors[id].bytes);
+    let ipus = sizes.fold(0, u64::saturating_add).div_ceil(usable.max(1));
+    if ipus > target.ipus.into() {
+        return format!("The weights alone, in these types, need at least {ipus} IPUs (proven).");
+    }
+    "Try more IPUs, smaller dimensions or a narrower type.".into()
 }
 
 fn caveat(program: &Program, target: &TargetInfo) -> String {

@@ -1,6 +1,6 @@
 //! One batch's way through the IPUs, in the Trace Event Format.
 //!
-//! Each IPU is a process with a track of ops, a track of their phases and a counter of live bytes.
+//! Each IPU is a process with three tracks and a counter of live bytes.
 
 use serde_json::{Value, json};
 
@@ -9,12 +9,18 @@ use crate::TargetInfo;
 use crate::program::{Program, Stage, Step};
 
 const NAME_WIDTH: usize = 1000;
-const TRACKS: [Track; 2] = [Track::Ops, Track::Phases];
+const TRACKS: [(Track, &str); 3] = [
+    (Track::Ops, "ops"),
+    (Track::Phases, "phases"),
+    (Track::FreeOps, "ops that take no time"),
+];
 
 #[derive(Clone, Copy)]
 enum Track {
     Ops = 1,
     Phases = 2,
+    /// Views. Among the other ops, Perfetto would draw them as nested in the next one.
+    FreeOps = 3,
 }
 
 pub(crate) fn trace(program: &Program, target: &TargetInfo) -> String {
@@ -44,7 +50,7 @@ impl Trace {
     fn add_stage(&mut self, stage: &Stage) {
         let name = format!("IPU {} (estimated by ipukit)", self.ipu);
         self.add(json!({"ph": "M", "name": "process_name", "args": {"name": name}}));
-        for (track, name) in TRACKS.into_iter().zip(["ops", "phases"]) {
+        for (track, name) in TRACKS {
             let (tid, args) = (self.thread_id(track), json!({"name": name}));
             self.add(json!({"ph": "M", "name": "thread_name", "tid": tid, "args": args}));
         }
@@ -62,7 +68,11 @@ impl Trace {
             "" => op_type.clone(),
             name => printable(name, NAME_WIDTH),
         };
-        let mut slice = self.slice(Track::Ops, &name, step.cycles());
+        let track = match step.cycles() {
+            0 => Track::FreeOps,
+            _ => Track::Ops,
+        };
+        let mut slice = self.slice(track, &name, step.cycles());
         slice["args"]["op_type"] = json!(op_type);
         slice["args"]["live_bytes"] = json!(step.live_bytes);
         self.add(slice);

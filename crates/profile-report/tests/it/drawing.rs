@@ -1,6 +1,6 @@
 //! The summary, the plot, the page's data and the trace.
 
-use ipu_executable::{Plan, Verdict};
+use ipu_executable::{Plan, TensorId, Verdict};
 use profile_report::Profile;
 use serde_json::{Value, json};
 
@@ -46,6 +46,18 @@ fn a_refusal_says_whether_it_is_proven_and_what_to_try() {
         "\"rectified\" alone takes 1.00 KiB",
     ];
     assert_summary_has(&plans::too_big(20, Verdict::CannotFit), &proven);
+}
+
+#[test]
+fn a_refusal_counts_the_ipus_that_the_weights_need() {
+    let mut plan = plans::too_big(32, Verdict::CannotFit);
+    let weight = plan.tensors[0].clone();
+    for _ in 0..6 {
+        let id = TensorId(plan.tensors.len() as u32);
+        plan.stages[0].weights.push(id);
+        plan.tensors.push(weight.clone());
+    }
+    assert_summary_has(&plan, &["need at least 3 IPUs (proven)"]);
 }
 
 #[test]
