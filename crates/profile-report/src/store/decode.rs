@@ -15,8 +15,8 @@ use crate::{Profile, ReadFault, TargetInfo};
 const MAX_TILES: u64 = 1 << 24;
 /// Above the largest pod, and low enough that a line for each IPU stays cheap.
 const MAX_IPUS: u32 = 4096;
-/// A step makes five events in a trace, so it costs far more than any other row.
-const MAX_STEPS: usize = 1_000_000;
+/// The most nodes in a model. Each makes five events in a trace, far more than other rows cost.
+const MAX_STEPS: usize = 500_000;
 
 /// Read alone first, since a later version may change the other columns.
 const FORMAT_VERSION_ONLY: Table = Table::new(tables::FORMAT.name, "format_version");
