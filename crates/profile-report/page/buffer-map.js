@@ -1,6 +1,6 @@
 // Where each activation lives and when: a rectangle of addresses by steps.
 
-/** As many as `report.css` has `--kind-N` colours. */
+/** As many as `theme.css` has `--kind-N` colours. */
 const KIND_COLOURS = 6;
 /** How far from a thin rectangle the pointer may be and still name it. */
 const REACH_PIXELS = 3;
@@ -33,7 +33,8 @@ class BufferMap extends Chart {
     pen.clip();
     /** @type {[string, DOMRect][]} */
     const labels = [];
-    for (const { colour, stays } of this.groups) {
+    // Where boxes share a pixel, the op type that takes the most room is drawn last and shows.
+    for (const { colour, stays } of this.groups.toReversed()) {
       pen.fillStyle = this.colour(colour);
       for (const { region, tensor } of stays) {
         const isInView =
@@ -44,7 +45,7 @@ class BufferMap extends Chart {
         if (!isInView) continue;
         const box = this.boxOf(region);
         pen.fillRect(box.x, box.y, box.width, box.height);
-        if (box.width > 70 && box.height > 16) labels.push([tensor.name, box]);
+        if (box.width > 56 && box.height > 16) labels.push([tensor.name, box]);
       }
     }
     for (const [name, box] of labels) this.drawName(name, box);
@@ -69,7 +70,10 @@ class BufferMap extends Chart {
    * @param {DOMRect} box
    */
   drawName(name, box) {
-    const label = shorten(name, Math.floor(box.width / (0.62 * CHART_FONT_PIXELS)));
+    // PyTorch's names start and end alike, so only the part before `_output_0` tells them apart.
+    const stem = shorten(name, 200).replace(/_output_0$/, "");
+    const room = Math.floor((box.width - 10) / (0.58 * CHART_FONT_PIXELS));
+    const label = stem.length <= room ? stem : `…${stem.slice(1 - room)}`;
     if (this.pen.measureText(label).width > box.width - 8) return;
     this.text(label, box.x + 5, box.y + box.height / 2, "left", "on-kind");
   }

@@ -100,7 +100,7 @@ class Chart {
     });
   }
 
-  /** @param {string} name A custom property of `report.css`, without its dashes. */
+  /** @param {string} name A custom property of `theme.css`, without its dashes. */
   colour(name) {
     return getComputedStyle(this.element).getPropertyValue(`--${name}`);
   }
@@ -171,7 +171,7 @@ class Chart {
     pen.fill();
   }
 
-  /** How many positions share a bar: enough to make each a few pixels wide. */
+  /** How many positions share a bar: enough to make each wider than a pixel. */
   get positionsPerBar() {
     return Math.ceil(this.view.x.span / (this.width / 1.5));
   }
@@ -240,7 +240,7 @@ class Chart {
         ? `weights alone are ${formatBytes(-bytes)} over`
         : `capacity ${formatBytes(bytes)}${isAbove ? " ↑" : ""}`;
     if (this.pen.measureText(label).width + 50 > right - left) return;
-    this.text(label, right - 5, 9, "right", "over");
+    this.text(label, right - 5, 9, "right", isAbove ? "muted" : "over");
   }
 
   /**

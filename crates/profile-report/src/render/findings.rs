@@ -167,8 +167,8 @@ fn remedy(program: &Program, target: &TargetInfo) -> String {
 }
 
 fn caveat(program: &Program, target: &TargetInfo) -> String {
-    let left_out = "\"Fits\" counts weights and activations, spread evenly over the tiles. It \
-                    leaves out code, stacks, exchange buffers and kernel scratch";
+    let left_out = "\"Fits\" counts weights and activations. It leaves out code, stacks, \
+                    exchange buffers and kernel scratch";
     let Some((tile, usable)) = target.bytes_per_tile.zip(program.usable_bytes_per_tile) else {
         return format!("{left_out}.");
     };

@@ -12,7 +12,12 @@ use crate::profile::Content;
 use crate::{Overview, Profile};
 
 const TEMPLATE: &str = include_str!("../../page/report.html");
-const STYLE: &str = include_str!("../../page/report.css");
+const STYLES: [&str; 4] = [
+    include_str!("../../page/theme.css"),
+    include_str!("../../page/layout.css"),
+    include_str!("../../page/figures.css"),
+    include_str!("../../page/screens.css"),
+];
 /// These share one scope, in this order.
 const SCRIPTS: [&str; 12] = [
     include_str!("../../page/format.js"),
@@ -45,7 +50,7 @@ pub(crate) fn html(profile: &Profile) -> String {
         content: &profile.content,
     };
     let template = TEMPLATE
-        .replace("/* STYLE */", STYLE)
+        .replace("/* STYLES */", &STYLES.join("\n"))
         .replace("/* SCRIPTS */", &SCRIPTS.join("\n"));
     let (before, after) = template
         .split_once("/* DATA */")
