@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use crate::lists::Lists;
 
@@ -25,7 +26,36 @@ impl Dag {
         self.successors.len()
     }
 
-    pub(crate) fn nodes(&self) -> std::ops::Range<u32> {
+    pub(crate) fn edge_count(&self) -> usize {
+        self.successors.items().len()
+    }
+
+    /// The edges between `blocks` of nodes. Nodes in no block are left out.
+    pub(crate) fn contract(
+        &self,
+        blocks: &Lists<u32>,
+        block_of: impl Fn(u32) -> Option<u32>,
+    ) -> Self {
+        let mut successors = Lists::with_capacity(blocks.len(), 2 * blocks.len());
+        let mut seen_from = vec![u32::MAX; blocks.len()];
+        for block in 0..blocks.len() as u32 {
+            seen_from[block as usize] = block;
+            for &node in &blocks[block] {
+                for next in self.successors[node]
+                    .iter()
+                    .filter_map(|&next| block_of(next))
+                {
+                    if std::mem::replace(&mut seen_from[next as usize], block) != block {
+                        successors.push(next);
+                    }
+                }
+            }
+            successors.close();
+        }
+        Self::new(successors)
+    }
+
+    pub(crate) fn nodes(&self) -> Range<u32> {
         0..self.len() as u32
     }
 
@@ -70,4 +100,29 @@ impl Dag {
             }
         }
     }
+}
+
+/// The position of each node in an order of all nodes.
+pub(crate) fn positions(order: &[u32]) -> Vec<u32> {
+    let mut positions = vec![0; order.len()];
+    (0..)
+        .zip(order)
+        .for_each(|(position, &node)| positions[node as usize] = position);
+    positions
+}
+
+/// Splits two orders of the same nodes wherever both have run the same set. What happens within
+/// one such stretch does not affect the cost of another, so the orders can trade stretches.
+pub(crate) fn shared_stretches(first: &[u32], second: &[u32]) -> Vec<Range<usize>> {
+    let positions = positions(first);
+    let (mut start, mut farthest) = (0, 0);
+    let stretch_ending_at = |(position, &node): (usize, &u32)| {
+        farthest = farthest.max(positions[node as usize] as usize);
+        (farthest == position).then(|| std::mem::replace(&mut start, position + 1)..position + 1)
+    };
+    second
+        .iter()
+        .enumerate()
+        .filter_map(stretch_ending_at)
+        .collect()
 }

@@ -1,8 +1,10 @@
 #![doc = include_str!("../README.md")]
 
 pub mod annotated;
+mod budget;
 mod check;
 mod convert;
+mod cost;
 mod cycle;
 mod dag;
 mod dump;
@@ -11,8 +13,11 @@ mod graph;
 mod json;
 mod lists;
 mod options;
+mod peak;
+mod random;
 mod schedule;
 mod skeleton;
+mod sum;
 mod weight;
 
 pub use check::{CheckError, Liveness, check};

@@ -65,6 +65,22 @@ impl<T: Copy + Default> Lists<T> {
 }
 
 impl Lists<u32> {
+    /// One list for each item.
+    pub(crate) fn singletons(items: impl Iterator<Item = u32>) -> Self {
+        let items: Vec<u32> = items.collect();
+        let starts = (0..=items.len() as u32).collect();
+        Self { starts, items }
+    }
+
+    /// The items of the given lists, end to end.
+    pub(crate) fn expand(&self, lists: &[u32]) -> Vec<u32> {
+        let mut items = Vec::with_capacity(self.items.len());
+        lists
+            .iter()
+            .for_each(|&list| items.extend(self[list].iter().copied()));
+        items
+    }
+
     /// For each item below `count`, the lists that hold it.
     pub(crate) fn transposed(&self, count: usize) -> Self {
         Self::from_pairs(count, self.pairs().map(|(list, item)| (item, list)))

@@ -1,12 +1,15 @@
 //! The entry points of the search, and its result.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::budget::Budget;
 use crate::check::{CheckError, Liveness, check};
 use crate::error::GraphError;
 use crate::graph::{Graph, OpId};
-use crate::options::{Objective, Options};
+use crate::options::{Objective, Options, Phase};
+use crate::peak;
 use crate::skeleton::Skeleton;
+use crate::sum::{self, Effort};
 use crate::weight::{Amount, BYTES_LEVEL, LEVELS};
 
 /// A valid order of a graph's ops, with what it costs.
@@ -99,51 +102,51 @@ impl Schedule {
 /// If the graph is faulty or has a cycle.
 pub fn schedule(graph: &Graph, options: &Options) -> Result<Schedule, GraphError> {
     let _span = tracing::info_span!("schedule", ops = graph.op_count()).entered();
-    let start = Instant::now();
+    let mut budget = Budget::new(options);
     let skeleton = Skeleton::new(graph)?;
-    let measured = |nodes: Vec<u32>| {
-        let order = skeleton.ops_in(&nodes);
-        (
-            check(graph, &order).expect("the search keeps orders valid"),
-            order,
-        )
+    budget.report(Phase::Start);
+    let input = skeleton.input_order();
+    let (found, mut peak_lower_bound) = match options.objective {
+        Objective::Sum => (
+            sum::minimise(graph, &skeleton, &input, Effort::Full, &mut budget),
+            None,
+        ),
+        Objective::Peak => {
+            let (order, bound) = peak::minimise(graph, &skeleton, &input, &mut budget);
+            (order, Some(bound))
+        }
     };
-    let mut released = 0_i64;
-    let depth_first = skeleton.dag.order_by_key(|_| {
-        released -= 1;
-        released
-    });
-    let [input, other] = [skeleton.input_order(), depth_first].map(measured);
-    let better = rank(&other.0, options.objective) < rank(&input.0, options.objective);
-    let (liveness, order) = if better { other } else { input };
-    let wants_bound = options.bound || options.objective == Objective::Peak;
+    if options.bound && peak_lower_bound.is_none() {
+        peak_lower_bound = Some(peak::lower_bound(graph, &skeleton, &found, &mut budget));
+    }
+
+    // The search works with rounded weights where it must, so the checker has the last word.
+    let candidates = [(found != input).then_some(input), Some(found)];
+    let (liveness, order) = (candidates.into_iter().flatten())
+        .map(|nodes| skeleton.ops_in(&nodes))
+        .map(|order| {
+            (
+                check(graph, &order).expect("the search keeps orders valid"),
+                order,
+            )
+        })
+        .min_by_key(|(liveness, _)| rank(liveness, options.objective))
+        .expect("there is a candidate");
     Ok(Schedule {
-        peak_lower_bound: wants_bound.then(|| largest_op(graph)),
         order,
         liveness,
-        stop_reason: StopReason::Finished,
-        swaps: 0,
-        elapsed: start.elapsed(),
+        peak_lower_bound,
+        stop_reason: budget.stop_reason(),
+        swaps: budget.swaps(),
+        elapsed: budget.elapsed(),
     })
 }
 
 /// A key that is smaller for the better order.
-fn rank(liveness: &Liveness, objective: Objective) -> impl Ord {
-    let (above_bytes, rest) = liveness.sum.split_at(BYTES_LEVEL);
+fn rank(liveness: &Liveness, objective: Objective) -> impl Ord + use<> {
+    let above_bytes: [Amount; BYTES_LEVEL] = std::array::from_fn(|level| liveness.sum[level]);
     let peak = (objective == Objective::Peak).then_some(liveness.peak);
-    (above_bytes, peak, rest)
-}
-
-fn largest_op(graph: &Graph) -> u64 {
-    let bytes = graph
-        .uses
-        .iter()
-        .map(|(_, alloc)| graph.weights[alloc.index()].levels()[BYTES_LEVEL]);
-    if bytes.clone().any(|bytes| bytes < 0.0) {
-        0
-    } else {
-        bytes.fold(0.0, f64::max) as u64
-    }
+    (above_bytes, peak, liveness.sum)
 }
 
 /// Proves a peak, in bytes, that no valid order of the graph can go below.
@@ -156,7 +159,14 @@ fn largest_op(graph: &Graph) -> u64 {
 /// If the graph is faulty or `order` is not valid.
 pub fn peak_lower_bound(graph: &Graph, order: &[OpId]) -> Result<u64, CheckError> {
     check(graph, order)?;
-    Ok(largest_op(graph))
+    let skeleton = Skeleton::new(graph)?;
+    let options = Options::default();
+    Ok(peak::lower_bound(
+        graph,
+        &skeleton,
+        &skeleton.nodes_in(order),
+        &mut Budget::new(&options),
+    ))
 }
 
 impl Graph {

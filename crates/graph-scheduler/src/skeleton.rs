@@ -4,7 +4,7 @@
 //! bins stands a barrier node that takes no step, so bins need a linear number of edges.
 
 use crate::cycle::Cycle;
-use crate::dag::Dag;
+use crate::dag::{Dag, positions};
 use crate::error::GraphError;
 use crate::graph::{Graph, OpId};
 use crate::lists::Lists;
@@ -71,11 +71,27 @@ impl Skeleton {
         self.chains[node].len() as u32
     }
 
+    /// Where each alloc is used.
+    pub(crate) fn users(&self, graph: &Graph) -> Lists<Place> {
+        let uses = graph
+            .uses
+            .iter()
+            .map(|(op, alloc)| (alloc.0, self.places[op.index()]));
+        Lists::from_pairs(graph.alloc_count(), uses)
+    }
+
     /// The input order if that is valid, and otherwise an order close to it.
     pub(crate) fn input_order(&self) -> Vec<u32> {
         // A barrier has no op, so it sorts first and never holds up the next op.
         self.dag
             .order_by_key(|node| self.chains[node].first().copied())
+    }
+
+    /// The order of nodes that runs the ops in a valid order.
+    pub(crate) fn nodes_in(&self, order: &[OpId]) -> Vec<u32> {
+        let steps = positions(&order.iter().map(|op| op.0).collect::<Vec<_>>());
+        self.dag
+            .order_by_key(|node| self.chains[node].first().map(|&op| steps[op as usize]))
     }
 
     pub(crate) fn ops_in(&self, order: &[u32]) -> Vec<OpId> {

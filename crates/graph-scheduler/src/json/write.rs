@@ -1,6 +1,7 @@
 //! Writing a shift graph, one entry to a line.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::fmt::{Display, Write};
 
 use crate::graph::{Graph, OpId};
@@ -75,28 +76,22 @@ fn add_barrier(graph: &mut Graph, name: String, earlier: &[OpId], later: &[OpId]
         .iter()
         .for_each(|&op| graph.add_constraint(barrier, op));
     // A link from one bin into the next has to make room for the barrier.
-    if let Some(index) = crossing_link(graph, earlier, later) {
-        let after = std::mem::replace(&mut graph.links[index].1, barrier);
+    if let Some((before, after)) = crossing_link(graph, earlier, later) {
+        graph.links.retain(|link| link.0 != before);
+        graph.add_link(before, barrier);
         graph.add_link(barrier, after);
     }
 }
 
 /// The link that leaves the last op of `earlier` in a chain that goes on to an op of `later`.
-fn crossing_link(graph: &Graph, earlier: &[OpId], later: &[OpId]) -> Option<usize> {
-    use std::collections::{HashMap, HashSet};
-
-    let link_from: HashMap<OpId, usize> = graph
-        .links
-        .iter()
-        .enumerate()
-        .map(|(index, link)| (link.0, index))
-        .collect();
+fn crossing_link(graph: &Graph, earlier: &[OpId], later: &[OpId]) -> Option<(OpId, OpId)> {
+    let links: HashMap<OpId, OpId> = graph.links.iter().copied().collect();
     let [in_earlier, in_later] = [earlier, later].map(|ops| ops.iter().collect::<HashSet<_>>());
-    let next = |op: &OpId| link_from.get(op).map(|&index| graph.links[index].1);
+    let next = |op: &OpId| links.get(op).copied();
     let last = earlier.iter().find(|op| {
         let mut rest = std::iter::successors(next(op), next);
         let binned = rest.find(|op| in_earlier.contains(op) || in_later.contains(op));
         binned.is_some_and(|op| in_later.contains(&op))
     })?;
-    link_from.get(last).copied()
+    Some((*last, next(last)?))
 }

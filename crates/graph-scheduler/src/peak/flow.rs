@@ -1,0 +1,127 @@
+//! Maximum flow by Dinic's method, without recursion and under a limit on work.
+
+use crate::budget::Budget;
+use crate::lists::Lists;
+
+pub(super) const SOURCE: u32 = 0;
+pub(super) const SINK: u32 = 1;
+pub(super) const UNLIMITED: i64 = i64::MAX / 2;
+
+const UNREACHED: u32 = u32::MAX;
+
+/// Arcs come in pairs: arc `a ^ 1` is the reverse of arc `a`.
+pub(super) struct Network {
+    vertices: u32,
+    heads: Vec<u32>,
+    spare: Vec<i64>,
+}
+
+impl Network {
+    pub(super) fn new() -> Self {
+        Self {
+            vertices: 2,
+            heads: Vec::new(),
+            spare: Vec::new(),
+        }
+    }
+
+    pub(super) fn add_vertex(&mut self) -> u32 {
+        self.vertices += 1;
+        self.vertices - 1
+    }
+
+    pub(super) fn add_arc(&mut self, from: u32, to: u32, capacity: i64) {
+        self.heads.extend([to, from]);
+        self.spare.extend([capacity, 0]);
+    }
+
+    /// The maximum flow, or some flow if the budget's work reaches `work_limit` first. Every path
+    /// from the source to the sink must have an arc that is not unlimited.
+    pub(super) fn max_flow(mut self, work_limit: u64, budget: &mut Budget) -> i64 {
+        let tails = (0..self.heads.len()).map(|arc| (self.heads[arc ^ 1], arc as u32));
+        let arcs = Lists::from_pairs(self.vertices as usize, tails);
+        budget.spend(4 * self.heads.len());
+        let mut flow = 0;
+        while budget.work() < work_limit && !budget.is_interrupted() {
+            let levels = self.levels(&arcs, budget);
+            if levels[SINK as usize] == UNREACHED {
+                break;
+            }
+            flow += self.blocking_flow(&arcs, levels, work_limit, budget);
+        }
+        flow
+    }
+
+    /// The distance of each vertex from the source, over arcs with room to spare.
+    fn levels(&self, arcs: &Lists<u32>, budget: &mut Budget) -> Vec<u32> {
+        let mut levels = vec![UNREACHED; self.vertices as usize];
+        levels[SOURCE as usize] = 0;
+        let mut queue = vec![SOURCE];
+        let mut next = 0;
+        while let Some(&vertex) = queue.get(next) {
+            next += 1;
+            budget.spend(2 * arcs[vertex].len());
+            for &arc in &arcs[vertex] {
+                let head = self.heads[arc as usize];
+                if self.spare[arc as usize] > 0 && levels[head as usize] == UNREACHED {
+                    levels[head as usize] = levels[vertex as usize] + 1;
+                    if head != SINK {
+                        queue.push(head);
+                    }
+                }
+            }
+        }
+        budget.spend(levels.len() / 4);
+        levels
+    }
+
+    /// Saturates the paths that climb one level at a time. The sink counts as being on every
+    /// level, which takes far fewer rounds where paths have many different lengths.
+    fn blocking_flow(
+        &mut self,
+        arcs: &Lists<u32>,
+        levels: Vec<u32>,
+        work_limit: u64,
+        budget: &mut Budget,
+    ) -> i64 {
+        let mut tried = vec![0_u32; levels.len()];
+        let mut path: Vec<usize> = Vec::new();
+        let mut flow = 0;
+        while budget.work() < work_limit {
+            budget.spend(2);
+            let vertex = path.last().map_or(SOURCE, |&arc| self.heads[arc]);
+            if vertex == SINK {
+                budget.spend(2 * path.len());
+                flow += self.augment(&mut path);
+            } else if let Some(&arc) = arcs[vertex].get(tried[vertex as usize] as usize) {
+                let head = self.heads[arc as usize];
+                let climbs = head == SINK || levels[head as usize] == levels[vertex as usize] + 1;
+                if climbs && self.spare[arc as usize] > 0 {
+                    path.push(arc as usize);
+                } else {
+                    tried[vertex as usize] += 1;
+                }
+            } else if let Some(dead_end) = path.pop() {
+                tried[self.heads[dead_end ^ 1] as usize] += 1;
+            } else {
+                break;
+            }
+        }
+        flow
+    }
+
+    /// Sends what fits along the path, and cuts the path back to before its first full arc.
+    fn augment(&mut self, path: &mut Vec<usize>) -> i64 {
+        let spare = path
+            .iter()
+            .enumerate()
+            .map(|(index, &arc)| (self.spare[arc], index));
+        let (amount, narrowest) = spare.min().unwrap_or_default();
+        for &arc in path.iter() {
+            self.spare[arc] -= amount;
+            self.spare[arc ^ 1] += amount;
+        }
+        path.truncate(narrowest);
+        amount
+    }
+}
