@@ -126,3 +126,15 @@ pub(crate) fn shared_stretches(first: &[u32], second: &[u32]) -> Vec<Range<usize
         .filter_map(stretch_ending_at)
         .collect()
 }
+
+/// The longest path to each node. `order` must list a node after all that it `waits_for`.
+pub(crate) fn depths(waits_for: &Lists<u32>, order: impl Iterator<Item = u32>) -> Vec<u32> {
+    let mut depths = vec![0; waits_for.len()];
+    for node in order {
+        let inputs = waits_for[node]
+            .iter()
+            .map(|&input| depths[input as usize] + 1);
+        depths[node as usize] = inputs.max().unwrap_or(0);
+    }
+    depths
+}

@@ -1,6 +1,7 @@
 //! Benchmarks. Each prints its figures beside their targets, as ratios within one run.
 
 mod cast;
+mod schedule;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -9,6 +10,8 @@ use crate::Forwarded;
 
 #[derive(Subcommand)]
 pub(crate) enum Bench {
+    /// Op scheduling: quality, speed, peak and scaling, against poprithms
+    Schedule(schedule::Schedule),
     /// Run time and host memory of the IPU model, against onnxruntime
     Run(Forwarded),
     /// Cache lookups and warm compiles
@@ -20,6 +23,7 @@ pub(crate) enum Bench {
 impl Bench {
     pub(crate) fn run(self) -> Result<()> {
         match self {
+            Self::Schedule(bench) => bench.run(),
             Self::Run(task) => task.run_as("bench-run"),
             Self::Cache(task) => task.run_as("bench-cache"),
             Self::Cast(bench) => bench.run(),

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use super::flow::{Network, SINK, SOURCE, UNLIMITED};
 use super::memory::Memory;
 use crate::budget::Budget;
+use crate::dag::depths;
 use crate::lists::Lists;
 use crate::options::Phase;
 use crate::skeleton::Place;
@@ -17,8 +18,8 @@ use crate::skeleton::Place;
 const CUT_WORK: u64 = 150_000_000;
 const CUT_WORK_PER_NODE: u64 = 400;
 
-/// The most cuts of a graph that is past the transitive-closure threshold.
-const CUTS_PAST_THRESHOLD: usize = 4;
+/// The most cuts at a time in a graph that is past the transitive-closure threshold.
+const CUTS_PAST_THRESHOLD: usize = 3;
 
 /// The best cut bound so far.
 pub(super) struct Cuts<'a> {
@@ -26,7 +27,7 @@ pub(super) struct Cuts<'a> {
     bound: i64,
     own_bytes: Vec<i64>,
     is_examined: Vec<bool>,
-    cuts_left: usize,
+    most_at_a_time: usize,
     work_left: u64,
 }
 
@@ -44,7 +45,7 @@ impl<'a> Cuts<'a> {
             bound: own_bytes.iter().copied().max().unwrap_or(0),
             own_bytes,
             is_examined: vec![false; ops],
-            cuts_left: if is_past_threshold {
+            most_at_a_time: if is_past_threshold {
                 CUTS_PAST_THRESHOLD
             } else {
                 ops
@@ -56,29 +57,75 @@ impl<'a> Cuts<'a> {
     /// Examines up to `most` more ops and returns the bound. No op's cut exceeds what is live at
     /// it in `order`, so the fullest ops go first, and the rest are skipped once they cannot help.
     pub(super) fn raise(&mut self, order: &[u32], most: usize, budget: &mut Budget) -> i64 {
-        let mut ops = self.live_at_ops(order);
-        ops.retain(|&(live, op)| live > self.bound && !self.is_examined[op as usize]);
-        let own_bytes =
-            |op: u32| self.own_bytes[self.memory.skeleton.places[op as usize].node as usize];
-        ops.sort_by_cached_key(|&(live, op)| Reverse((live, own_bytes(op))));
-        for (live, op) in ops.into_iter().take(most.min(self.cuts_left)) {
-            budget.report(Phase::Bound);
-            if live <= self.bound || self.work_left == 0 || budget.is_interrupted() {
+        for (live, op) in self
+            .candidates(order)
+            .into_iter()
+            .take(most.min(self.most_at_a_time))
+        {
+            if live <= self.bound {
+                continue;
+            }
+            if self.examine(op, budget).is_none() {
                 break;
             }
-            let work_limit = budget.work() + self.work_left;
-            let cut = min_cut(
-                self.memory,
-                self.memory.skeleton.places[op as usize],
-                work_limit,
-                budget,
-            );
-            self.bound = self.bound.max(cut);
-            self.is_examined[op as usize] = true;
-            self.cuts_left -= 1;
-            self.work_left = work_limit.saturating_sub(budget.work());
         }
         self.bound
+    }
+
+    /// Rearranges `order` so that the least possible is live at its fullest op. Other steps may
+    /// end up fuller than they were.
+    pub(super) fn pivot(&mut self, order: &[u32], budget: &mut Budget) -> Option<Vec<u32>> {
+        let (_, op) = self.live_at_ops(order).into_iter().max()?;
+        let pivot = self.memory.skeleton.places[op as usize].node;
+        let Cut {
+            network, vertices, ..
+        } = self.examine(op, budget)?;
+        let earlier = order.iter().take_while(|&&node| node != pivot);
+        let side = network.source_side(earlier.map(|&node| vertices[node as usize]))?;
+        let others = order.iter().copied().filter(|&node| node != pivot);
+        let (before, after): (Vec<u32>, Vec<u32>) =
+            others.partition(|&node| side[vertices[node as usize] as usize]);
+        Some([before, vec![pivot], after].concat())
+    }
+
+    /// `None` if the work or the time has run out.
+    fn examine(&mut self, op: u32, budget: &mut Budget) -> Option<Cut> {
+        budget.report(Phase::Bound);
+        if self.work_left == 0 || budget.is_interrupted() {
+            return None;
+        }
+        // One slow flow must not use up the work of all the others.
+        let work_before = budget.work();
+        let work_limit = work_before + self.work_left / 3;
+        let cut = min_cut(
+            self.memory,
+            self.memory.skeleton.places[op as usize],
+            work_limit,
+            budget,
+        );
+        self.bound = self.bound.max(cut.bytes);
+        self.is_examined[op as usize] = true;
+        self.work_left = self.work_left.saturating_sub(budget.work() - work_before);
+        Some(cut)
+    }
+
+    /// The ops that could raise the bound and the bytes live at each, the most promising first.
+    fn candidates(&self, order: &[u32]) -> Vec<(i64, u32)> {
+        let node = |op: u32| self.memory.skeleton.places[op as usize].node as usize;
+        let mut ops = self.live_at_ops(order);
+        ops.retain(|&(live, op)| live > self.bound && !self.is_examined[op as usize]);
+        ops.sort_by_cached_key(|&(live, op)| Reverse((live, self.own_bytes[node(op)])));
+        if ops.len() > 2 {
+            // The fullest ops may all be ones that could run elsewhere. An op on a longest path has
+            // the least freedom, so the fullest of those goes second.
+            let dag = self.memory.dag();
+            let before = depths(&dag.predecessors, order.iter().copied());
+            let after = depths(&dag.successors, order.iter().rev().copied());
+            let path = |op| before[node(op)] + after[node(op)];
+            let pinned = (1..ops.len()).min_by_key(|&index| Reverse(path(ops[index].1)));
+            ops[1..=pinned.unwrap_or(1)].rotate_right(1);
+        }
+        ops
     }
 
     /// Each op, with the bytes live at it.
@@ -116,9 +163,16 @@ fn own_bytes(memory: &Memory, node: u32) -> i64 {
     }
 }
 
+struct Cut {
+    bytes: i64,
+    network: Network,
+    /// The network's vertex for each node but the op's own.
+    vertices: Vec<u32>,
+}
+
 const FREE: u32 = u32::MAX;
 
-fn min_cut(memory: &Memory, op: Place, work_limit: u64, budget: &mut Budget) -> i64 {
+fn min_cut(memory: &Memory, op: Place, work_limit: u64, budget: &mut Budget) -> Cut {
     let dag = memory.dag();
     let mut network = Network::new();
     let mut vertices = vec![FREE; dag.len()];
@@ -170,7 +224,12 @@ fn min_cut(memory: &Memory, op: Place, work_limit: u64, budget: &mut Budget) -> 
     budget.spend(
         3 * (dag.len() + dag.edge_count() + memory.sizes.len() + memory.users.items().len()),
     );
-    certain + network.max_flow(work_limit, budget)
+    let bytes = certain + network.max_flow(work_limit, budget);
+    Cut {
+        bytes,
+        network,
+        vertices,
+    }
 }
 
 /// Adds an arc that is cut exactly when the alloc has a user on each side.

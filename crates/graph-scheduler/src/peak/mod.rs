@@ -20,6 +20,9 @@ const MOST_STAGE_WORK: u64 = 40_000_000;
 /// The exhaustive search gets the work of this many stages.
 const EXHAUSTIVE_STAGES: u64 = 3;
 
+/// How many times in a row the order is rearranged around the cut at its fullest op.
+const PIVOTS: usize = 4;
+
 /// Finds an order of the skeleton's nodes with a low peak, and a lower bound in bytes. Each stage
 /// costs more than the one before, and runs only while the peak is above the bound.
 pub(crate) fn minimise(
@@ -29,43 +32,108 @@ pub(crate) fn minimise(
     budget: &mut Budget,
 ) -> (Vec<u32>, u64) {
     let memory = Memory::new(graph, skeleton);
-    let upper = UpperLevels::new(graph, skeleton, input);
-    let rank = |order: &[u32]| {
-        (
-            upper.as_ref().map(|upper| upper.cost(order)),
-            memory.peak(order),
-        )
+    let mut search = Search {
+        memory: &memory,
+        upper: UpperLevels::new(graph, skeleton, input),
+        cuts: Cuts::new(&memory, budget),
+        best: input.to_vec(),
+        peak: memory.peak(input),
+        bound: 0,
     };
-    let better = |new: Vec<u32>, old: Vec<u32>| if rank(&new) <= rank(&old) { new } else { old };
-    let mut cuts = Cuts::new(&memory, budget);
-    let mut best = input.to_vec();
-
-    let mut bound = cuts.raise(&best, 1, budget);
-    if upper.is_some() || memory.has_negative_sizes() || memory.peak(&best) > bound {
-        let effort = if upper.is_some() {
+    search.raise_bound(1, budget);
+    if search.has_gap() || search.upper.is_some() || memory.has_negative_sizes() {
+        // Nothing later lowers the levels above bytes, so they get the full search now.
+        let effort = if search.upper.is_some() {
             Effort::Full
         } else {
             Effort::Descent
         };
-        best = better(sum::minimise(graph, skeleton, input, effort, budget), best);
-        bound = cuts.raise(&best, EARLY_CUTS, budget);
+        search.offer(sum::minimise(graph, skeleton, input, effort, budget));
+        search.raise_bound(EARLY_CUTS, budget);
     }
     // A short attempt from each side first, since either may close the gap cheaply.
     for share in [8, 1] {
-        if memory.peak(&best) <= bound {
-            break;
+        search.attempt(share, budget);
+    }
+    (search.best, memory.bound_in_bytes(search.bound))
+}
+
+struct Search<'a> {
+    memory: &'a Memory<'a>,
+    upper: Option<UpperLevels>,
+    cuts: Cuts<'a>,
+    best: Vec<u32>,
+    peak: i64,
+    bound: i64,
+}
+
+impl Search<'_> {
+    fn has_gap(&self) -> bool {
+        self.peak > self.bound
+    }
+
+    /// Keeps `order` unless it is worse than the best.
+    fn offer(&mut self, order: Vec<u32>) {
+        let upper_cost = |order: &[u32]| self.upper.as_ref().map(|upper| upper.cost(order));
+        let peak = self.memory.peak(&order);
+        if (upper_cost(&order), peak) <= (upper_cost(&self.best), self.peak) {
+            (self.best, self.peak) = (order, peak);
         }
-        let patience = |peak| stage_work(&memory, peak, bound) / share;
-        best = shave::shave(&memory, upper.as_ref(), &best, bound, patience, budget);
-        bound = bound.max(cuts.raise(&best, usize::MAX, budget));
-        if let Some(found) = narrow_gap(&memory, &best, &mut bound, share, budget)
+    }
+
+    fn raise_bound(&mut self, most_cuts: usize, budget: &mut Budget) {
+        if self.has_gap() {
+            self.bound = self
+                .bound
+                .max(self.cuts.raise(&self.best, most_cuts, budget));
+        }
+    }
+
+    /// Works on the gap from both sides, with one `share`th of the full work.
+    fn attempt(&mut self, share: u64, budget: &mut Budget) {
+        if self.has_gap() {
+            self.offer(self.shaved(&self.best, share, budget));
+        }
+        for _ in 0..PIVOTS {
+            // A pivot pays no heed to the levels above bytes.
+            if !self.has_gap() || self.upper.is_some() || !budget.allows_moves() {
+                break;
+            }
+            let Some(pivoted) = self
+                .cuts
+                .pivot(&self.best, budget)
+                .filter(|order| *order != self.best)
+            else {
+                break;
+            };
+            budget.count_swap();
+            let (shaved, peak_before) = (self.shaved(&pivoted, 8 * share, budget), self.peak);
+            self.offer(shaved);
+            if self.peak == peak_before {
+                break;
+            }
+        }
+        self.raise_bound(usize::MAX, budget);
+        if self.has_gap()
+            && let Some(found) = narrow_gap(self.memory, &self.best, &mut self.bound, share, budget)
             && budget.allows_moves()
         {
             budget.count_swap();
-            best = better(found, best);
+            self.offer(found);
         }
     }
-    (best, memory.bound_in_bytes(bound))
+
+    fn shaved(&self, order: &[u32], share: u64, budget: &mut Budget) -> Vec<u32> {
+        let patience = |peak| stage_work(self.memory, peak, self.bound) / share;
+        shave::shave(
+            self.memory,
+            self.upper.as_ref(),
+            order,
+            self.bound,
+            patience,
+            budget,
+        )
+    }
 }
 
 /// A lower bound on the peak, in bytes. `order` is any valid order.

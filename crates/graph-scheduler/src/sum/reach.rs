@@ -3,7 +3,7 @@
 //! It knows two kinds of path: those between nodes with close numbers, and those through one
 //! longest path of the graph, its *spine*. In a neural network that is nearly all of them.
 
-use crate::dag::Dag;
+use crate::dag::{Dag, depths};
 use crate::lists::Lists;
 
 const BAND: u32 = u128::BITS;
@@ -24,7 +24,7 @@ impl<'a> Reach<'a> {
         let mut near = vec![1; dag.len()];
         let mut joins_spine = vec![u32::MAX; dag.len()];
         let mut leaves_spine = vec![0; dag.len()];
-        let depths = super::start::depths(&dag.predecessors, dag.nodes());
+        let depths = depths(&dag.predecessors, dag.nodes());
         let deepest =
             |nodes: &mut dyn Iterator<Item = u32>| nodes.max_by_key(|&node| depths[node as usize]);
         let deepest_before = |&node: &u32| deepest(&mut dag.predecessors[node].iter().copied());

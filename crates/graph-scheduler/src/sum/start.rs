@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use super::problem::{Membership, Problem};
 use crate::budget::Budget;
 use crate::cost::Cost;
-use crate::dag::Dag;
+use crate::dag::{Dag, depths};
 use crate::lists::Lists;
 use crate::options::TieBreaker;
 use crate::random::Random;
@@ -81,18 +81,6 @@ pub(super) enum Prefer {
     Deep,
     /// The one that can be finished soonest, as suits the weight updates of a training step.
     Shallow,
-}
-
-/// The longest path to each node. `order` must list a node after all that it `waits_for`.
-pub(super) fn depths(waits_for: &Lists<u32>, order: impl Iterator<Item = u32>) -> Vec<u32> {
-    let mut depths = vec![0; waits_for.len()];
-    for node in order {
-        let inputs = waits_for[node]
-            .iter()
-            .map(|&input| depths[input as usize] + 1);
-        depths[node as usize] = inputs.max().unwrap_or(0);
-    }
-    depths
 }
 
 /// Runs each node only when a result needs it. `valid` is any topological order.

@@ -17,12 +17,13 @@ use crate::random::Random;
 
 /// The most nodes that are searched as a whole.
 const WHOLE_NODES: usize = 12_000;
-const WINDOW_NODES: usize = 2048;
+/// Windows are larger where there is more work for each node.
+const WINDOW_NODES: Range<usize> = 2048..8192;
 /// The most work for each node of a problem that is searched as a whole.
 const WHOLE_WORK: usize = 20_000;
 /// The work of one pass over all windows, and its limits for each node.
-const PASS_WORK: usize = 200_000_000;
-const PASS_WORK_PER_NODE: Range<usize> = 700..5000;
+const PASS_WORK: usize = 600_000_000;
+const PASS_WORK_PER_NODE: Range<usize> = 700..12_000;
 
 /// Returns an order at least as good as the first of `starts`.
 pub(super) fn improve<const N: usize>(
@@ -52,10 +53,12 @@ fn improve_large<const N: usize>(
     if problem.len() <= WHOLE_NODES {
         return improve(problem, vec![order], effort, budget);
     }
+    let window = work_per_node.clamp(WINDOW_NODES.start, WINDOW_NODES.end);
     let pass = |order, first_window, budget: &mut Budget| {
-        pass(problem, order, first_window, work_per_node, effort, budget)
+        let seams = (first_window..problem.len()).step_by(window);
+        pass(problem, order, seams, work_per_node, effort, budget)
     };
-    let mut order = pass(order, WINDOW_NODES, budget);
+    let mut order = pass(order, window, budget);
     let mut random = Random::new(budget.options().seed);
     if budget.allows_moves()
         && let Some(blocks) = fuse::hills(&Line::new(problem, order.clone()), &mut random)
@@ -74,14 +77,14 @@ fn improve_large<const N: usize>(
         }
     }
     // The second pass straddles the seams of the first.
-    pass(order, WINDOW_NODES / 2, budget)
+    pass(order, window / 2, budget)
 }
 
-/// Improves each window of the order.
+/// Improves each window of the order, between the given seams.
 fn pass<const N: usize>(
     problem: &Problem<N>,
     order: Vec<u32>,
-    first_window: usize,
+    seams: impl Iterator<Item = usize>,
     work_per_node: usize,
     effort: Effort,
     budget: &mut Budget,
@@ -91,7 +94,6 @@ fn pass<const N: usize>(
         return order;
     }
     let problem = problem.renumbered(&order);
-    let seams = (first_window..order.len()).step_by(WINDOW_NODES);
     let seams: Vec<u32> = [0]
         .into_iter()
         .chain(seams)
@@ -110,7 +112,7 @@ fn pass<const N: usize>(
                 work_per_node * part.len(),
             );
             // Short drags leave enough work to try every node several times.
-            best = Search::new(&mut share, seed, work, work_per_node / 8).run(
+            best = Search::new(&mut share, seed, work, work_per_node / 3).run(
                 &part,
                 vec![best],
                 effort,
