@@ -42,7 +42,7 @@ impl Findings {
         }
         Self {
             title: match program.name.trim() {
-                "" => "Unnamed model".into(),
+                "" => "Memory report".into(),
                 name => printable(name, 78),
             },
             target: describe(target),

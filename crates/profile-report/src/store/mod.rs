@@ -14,6 +14,7 @@ use std::path::Path;
 use ipu_executable::{Executable, ExecutableError};
 use tempfile::NamedTempFile;
 
+use crate::profile::Content;
 use crate::program::Program;
 use crate::{Profile, ProfileError, ReadFault};
 use database::Database;
@@ -51,10 +52,20 @@ fn read_file(path: &Path) -> Result<Profile, ReadFault> {
         return Err(ReadFault::damaged("it is empty or cut short"));
     }
     match Executable::load(path) {
-        Ok(executable) => Ok(Profile::from_plan(executable.plan())),
+        Ok(executable) => Ok(titled(Profile::from_plan(executable.plan()), path)),
         Err(ExecutableError::NotIpukit) => Err(ReadFault::NotAProfile),
         Err(error) => Err(ReadFault::Executable(error.into())),
     }
+}
+
+/// An executable need not name its model, and then its own name is the best title.
+fn titled(mut profile: Profile, path: &Path) -> Profile {
+    if let Content::Ipukit(program) = &mut profile.content
+        && program.name.is_empty()
+    {
+        program.name = path.file_name().unwrap_or_default().display().to_string();
+    }
+    profile
 }
 
 pub(crate) fn write(

@@ -119,9 +119,12 @@ fn an_executable_gives_the_profile_of_its_plan() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("small.poplar");
     let weight = |_| Ok::<_, ExecutableError>(vec![0; 320].into());
-    let executable = Executable::new(plans::small(), weight).unwrap();
+    let mut plan = plans::small();
+    plan.name.clear();
+    let executable = Executable::new(plan.clone(), weight).unwrap();
     executable.save(&path).unwrap();
-    let expected = Profile::from_plan(&plans::small());
+    plan.name = "small.poplar".into();
+    let expected = Profile::from_plan(&plan);
     assert_eq!(Profile::read(&path).unwrap(), expected);
 
     fs::write(&path, &executable.image()[..200]).unwrap();
