@@ -4,7 +4,7 @@ use device_core::{Device, PayloadKind};
 use graph_compiler::{CompileError, Compiled, IpuCount, Shapes};
 use ipu_executable::{Executable, Verdict};
 use onnx_graph::{Flavor, Model};
-use profile_cache::{Cache, Entry, Key, Lookup, Profile};
+use profile_cache::{Cache, Entry, Key, KeyBuilder, Lookup, Profile};
 
 use crate::profiles::Profiles;
 use crate::program::Form;
@@ -15,6 +15,8 @@ pub(crate) struct Build<'a> {
     /// Describes the model in cache listings.
     pub(crate) label: &'a str,
     pub(crate) model: &'a Model,
+    /// An empty key that has watched the model's file since before it was read.
+    pub(crate) watched_model: KeyBuilder,
     /// Normalized, so that equal requests have equal keys.
     pub(crate) shapes: &'a Shapes,
     /// The smallest device that could run the result.
@@ -137,7 +139,9 @@ impl Build<'_> {
     fn key(&self) -> Result<Key, Error> {
         let _span = tracing::info_span!("hash model").entered();
         let (session, target) = (self.session, self.device.target());
-        let mut key = Key::builder()
+        let mut key = self
+            .watched_model
+            .clone()
             .field("compiler", graph_compiler::VERSION)
             .field("ipus", session.options.ipus.to_string())
             .field("reserve", session.options.reserve.to_string())
@@ -168,7 +172,7 @@ impl Build<'_> {
             key = if file.is_file() {
                 key.file("weights", file)?
             } else {
-                key.field("absent weights", "")
+                key.watch(file).field("absent weights", "")
             };
         }
         Ok(key.finish())

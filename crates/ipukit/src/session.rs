@@ -7,7 +7,7 @@ use graph_compiler::{CompileOptions, Shapes};
 use host_tensor::NamedTensors;
 use ipu_executable::Executable;
 use onnx_graph::Model;
-use profile_cache::{Cache, EngineOptions};
+use profile_cache::{Cache, EngineOptions, Key};
 
 use crate::build::Build;
 use crate::profiles::Profiles;
@@ -95,6 +95,8 @@ impl Session {
     pub fn compile(&self, path: impl AsRef<Path>, shapes: &Shapes) -> Result<Program, Error> {
         let device = self.device.find(self.options.ipus.fixed())?;
         let profiles = Profiles::new(self)?;
+        // The model is mapped, so writing over its file would change it after it is hashed.
+        let watched_model = Key::builder().watch(&path);
         let model = Model::load(&path)?;
         let file_name = path.as_ref().file_name().unwrap_or_default();
         let build = Build {
@@ -102,6 +104,7 @@ impl Session {
             label: &file_name.to_string_lossy(),
             shapes: &shapes.normalized(&model),
             model: &model,
+            watched_model,
             device: &device,
             profiles: &profiles,
         };

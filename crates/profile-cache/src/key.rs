@@ -1,7 +1,7 @@
 //! Keys: a hash over everything that shapes a result.
 
 use std::fmt;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -28,9 +28,10 @@ impl Key {
     /// A compiler reads its files after they were hashed. If one was rewritten in between, storing
     /// the result would serve the new model to whoever asks for the old one.
     pub(crate) fn check_sources_unchanged(&self) -> Result<(), CacheError> {
-        let changed = self.sources.iter().find(|source| {
-            !fs::metadata(&source.path).is_ok_and(|now| Stamp::of(&now) == source.stamp)
-        });
+        let changed = self
+            .sources
+            .iter()
+            .find(|source| Stamp::of(&source.path) != source.stamp);
         match changed {
             Some(Source { path, .. }) => Err(CacheError::SourceChanged { path: path.clone() }),
             None => Ok(()),
@@ -66,16 +67,26 @@ impl KeyBuilder {
         self.hashed_field(name, blake3::hash(value.as_ref()))
     }
 
-    /// Adds a file by its content; its path and times do not count.
-    ///
-    /// Nothing is stored under the key once the file has changed.
-    pub fn file(mut self, name: &str, path: impl AsRef<Path>) -> Result<Self, CacheError> {
+    /// Adds a file by its content; its path and times do not count. It is also
+    /// [watched](Self::watch).
+    pub fn file(self, name: &str, path: impl AsRef<Path>) -> Result<Self, CacheError> {
         let path = path.as_ref();
         let _span = tracing::info_span!("hash", ?path).entered();
-        let (stamp, content) = hash_file(path).map_err(CacheError::io("read", path))?;
-        let path = std::path::absolute(path).map_err(CacheError::io("locate", path))?;
-        self.sources.push(Source { path, stamp });
-        Ok(self.hashed_field(name, content))
+        let watching = self.watch(path);
+        let content = hash_file(path).map_err(CacheError::io("read", path))?;
+        Ok(watching.hashed_field(name, content))
+    }
+
+    /// Stores nothing under the key if this file changes, appears or disappears from now on.
+    ///
+    /// The key itself stays the same. Use it before mapping a file whose bytes go into a field.
+    pub fn watch(mut self, path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        self.sources.push(Source {
+            stamp: Stamp::of(path),
+            path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+        });
+        self
     }
 
     /// Adds every engine option but `autoReport.*`, so that asking for a profile, or moving the
@@ -109,17 +120,15 @@ impl KeyBuilder {
     }
 }
 
-fn hash_file(path: &Path) -> std::io::Result<(Stamp, Hash)> {
-    let file = File::open(path)?;
-    let stamp = Stamp::of(&file.metadata()?);
-    Ok((stamp, Hasher::new().update_reader(file)?.finalize()))
+fn hash_file(path: &Path) -> std::io::Result<Hash> {
+    Ok(Hasher::new().update_reader(File::open(path)?)?.finalize())
 }
 
 /// A file that went into a key, as it was just before it was read.
 #[derive(Clone, Debug)]
 struct Source {
     path: PathBuf,
-    stamp: Stamp,
+    stamp: Option<Stamp>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -132,14 +141,16 @@ struct Stamp {
 }
 
 impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
+    /// Only a regular file has one: a pipe's times change as it is read.
+    fn of(path: &Path) -> Option<Self> {
         #[cfg(unix)]
         use std::os::unix::fs::MetadataExt;
-        Self {
+        let metadata = fs::metadata(path).ok()?;
+        metadata.is_file().then(|| Self {
             size_bytes: metadata.len(),
             modified: metadata.modified().ok(),
             #[cfg(unix)]
             inode: (metadata.ino(), metadata.ctime(), metadata.ctime_nsec()),
-        }
+        })
     }
 }

@@ -71,3 +71,14 @@ fn nothing_is_stored_if_a_file_changed_during_the_compilation() {
     assert!(warnings.contains("model.onnx\" changed"), "{warnings}");
     assert_eq!(sandbox.cache.get(&key), None);
 }
+
+#[test]
+fn nothing_is_stored_if_a_watched_file_appears() {
+    let sandbox = Sandbox::new();
+    let key = Key::builder().watch(sandbox.path("weights")).finish();
+    assert_eq!(key, Key::builder().finish());
+    sandbox.cache.put(&key, &entry("without weights")).unwrap();
+    sandbox.write("weights", "");
+    let outcome = sandbox.cache.put(&key, &entry("with weights"));
+    assert!(matches!(outcome, Err(CacheError::SourceChanged { .. })));
+}
