@@ -1,9 +1,11 @@
 //! Runs the `ipukit` binary as a user would.
 
 mod cache;
+mod caching;
 mod compile;
 mod devices;
 mod general;
 mod report;
 mod run;
 mod sandbox;
+mod saved;
