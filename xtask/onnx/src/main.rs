@@ -2,4 +2,19 @@
 //!
 //! `cargo xtask` forwards to the subcommands `conformance`, `bench-run` and `bench-cache`.
 
-fn main() {}
+mod bench_cache;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+enum Task {
+    /// Cache lookups and warm compiles
+    BenchCache(bench_cache::Arguments),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::BenchCache(arguments) => bench_cache::run(&arguments),
+    }
+}
