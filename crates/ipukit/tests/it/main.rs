@@ -2,3 +2,4 @@
 #![cfg(feature = "model")]
 
 mod session;
+mod version_1;
