@@ -74,14 +74,15 @@ fn filled_cache(dir: &Path, entries: usize) -> Result<Cache> {
     Ok(cache)
 }
 
-/// Each call makes one round of lookups. Rounds move on through the keys, so that a large cache
-/// is not measured on a few warm entries.
+/// Each call makes one round of lookups. Hits move on through all the entries, so that a large
+/// cache is not measured on a few warm ones. Misses never repeat, since the kernel remembers
+/// absent names.
 fn lookups(cache: &Cache, entries: usize, hit: bool) -> impl FnMut() -> Result<()> {
-    let first = if hit { 0 } else { entries };
-    let mut keys: Vec<_> = (first..first + entries).map(key).collect();
+    let absent = entries..entries + ROUNDS * LOOKUPS_PER_ROUND;
+    let mut keys: Vec<_> = if hit { 0..entries } else { absent }.map(key).collect();
     // In key order, which is unrelated to the order in which the files were made.
     keys.sort_by_cached_key(Key::to_string);
-    let mut positions = (0..entries).cycle();
+    let mut positions = (0..keys.len()).cycle();
     move || {
         for position in positions.by_ref().take(LOOKUPS_PER_ROUND) {
             ensure!(
