@@ -22,6 +22,19 @@ impl Operand {
         ensure!(length == ty.byte_len(), "{length} bytes are not a {ty}");
         Ok(Self { ty, data })
     }
+
+    pub(super) fn reshaped(&self, shape: &[usize]) -> Result<Self> {
+        let (ty, data) = (
+            types::tensor_type(self.ty.data_type(), shape)?,
+            self.data.clone(),
+        );
+        ensure!(
+            ty.byte_len() == self.ty.byte_len(),
+            "{} cannot take the shape {shape:?}",
+            self.ty
+        );
+        Ok(Self { ty, data })
+    }
 }
 
 #[derive(Clone)]
@@ -64,6 +77,16 @@ impl Call {
 
     pub(super) fn flag(&self, name: &str, default: bool) -> Result<bool> {
         Ok(self.int(name)?.map_or(default, |value| value != 0))
+    }
+
+    pub(super) fn float_or(&self, name: &str, default: f64) -> Result<f64> {
+        Ok(self.float(name)?.map_or(default, f64::from))
+    }
+
+    /// An integer attribute that may not be negative.
+    pub(super) fn count(&self, name: &str) -> Result<Option<usize>> {
+        let count = |value| usize::try_from(value).map_err(|_| invalid!("its {name} is {value}"));
+        self.int(name)?.map(count).transpose()
     }
 
     /// The value of a text attribute, which must be one of `choices`. The first is the default.

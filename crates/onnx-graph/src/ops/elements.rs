@@ -43,6 +43,12 @@ pub(super) fn collect<T>(count: usize, items: impl IntoIterator<Item = T>) -> Re
     Ok(buffer)
 }
 
+pub(super) fn copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = buffer(bytes.len())?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}
+
 /// Refuses the types that only `Cast` and the ops that move data take.
 pub(super) fn check_computable(data_type: DataType) -> Result<()> {
     require!(

@@ -82,7 +82,7 @@ impl Selection {
     /// The last axis of the indices holds coordinates along the axes after `batch_dims`.
     pub(super) fn blocks(call: &Call) -> Result<Self> {
         let (data, indices) = (call.shape(0)?, index_type(call)?);
-        let batch = usize::try_from(call.int("batch_dims")?.unwrap_or(0)).unwrap_or(usize::MAX);
+        let batch = call.count("batch_dims")?.unwrap_or(0);
         let (&depth, tuples) = indices.shape().split_last().unwrap_or((&usize::MAX, &[]));
         ensure!(
             batch <= tuples.len()

@@ -4,23 +4,39 @@
 //! hand the call to [`tract`], some expand it into a [`program`] of other ops, and the rest are
 //! written out here because tract's version is wrong somewhere, unbounded or needlessly slow.
 
+mod activation;
 mod arithmetic;
+mod attention;
 mod call;
 mod cast;
 mod conditional;
+mod conv;
 mod elements;
 mod gather;
 mod generate;
 mod layout;
+mod loss;
+mod normalize;
+mod pad;
 mod plan;
+mod pool;
 mod precision;
 mod product;
 mod program;
+mod quantize;
+mod random;
+mod recurrent;
+mod reduce;
+mod resample;
+mod resize;
+mod rotary;
+mod scatter;
 mod table;
 mod tract;
 mod types;
 mod view;
 mod walk;
+mod window;
 
 pub(crate) use self::call::{Call, Operand};
 pub(crate) use self::conditional::check_condition;

@@ -1,9 +1,13 @@
 //! Matrix products: checked and counted here, computed by tract.
 
+use std::collections::BTreeMap;
+
 use host_tensor::TensorType;
 
+use super::call::missing;
 use super::types::{broadcast, check_broadcasts_to};
-use super::{Call, Plan, Result, ensure, invalid, tract};
+use super::{Call, Plan, Result, ensure, invalid, require, tract};
+use crate::spec::{Attribute, AttributeValue};
 
 /// Has tract plan `call`, whose every output element is a sum of `terms` products.
 pub(super) fn counted(call: &Call, terms: usize) -> Result<Plan> {
@@ -44,6 +48,65 @@ pub(super) fn gemm(call: &Call) -> Result<Plan> {
     counted(call, a[1])
 }
 
-pub(super) fn conv(call: &Call) -> Result<Plan> {
-    counted(call, call.shape(1)?.iter().skip(1).product())
+/// `MatMulInteger` and `QLinearMatMul`.
+pub(super) fn quantized_mat_mul(call: &Call) -> Result<Plan> {
+    let right = if call.op_type == "QLinearMatMul" {
+        3
+    } else {
+        1
+    };
+    counted(call, inner_size(call.shape(0)?, call.shape(right)?)?)
+}
+
+pub(super) fn einsum(call: &Call) -> Result<Plan> {
+    call.check_same_type(1..call.inputs.len())?;
+    let equation = call.text("equation")?.ok_or_else(|| missing("equation"))?;
+    let equation = equation.replace(' ', "");
+    let (terms, result) = equation.split_once("->").unwrap_or((&equation, ""));
+    ensure!(
+        terms.split(',').count() == call.inputs.len(),
+        "its equation has not one term for each input"
+    );
+    let mut sizes = BTreeMap::new();
+    for (slot, term) in terms.split(',').enumerate() {
+        for (letter, size) in letter_sizes(term, call.shape(slot)?)? {
+            let known = *sizes.entry(letter).or_insert(size);
+            require!(known == size, "{letter:?} is both {known} and {size}");
+        }
+    }
+    let is_implicit = !equation.contains("->");
+    let is_summed = |letter: char| match is_implicit {
+        true => terms.matches(letter).count() > 1,
+        false => !result.contains(letter),
+    };
+    let summed = sizes.into_iter().filter(|(letter, _)| is_summed(*letter));
+    let terms = summed.fold(1, |terms: usize, (_, size)| terms.saturating_mul(size));
+    let text = AttributeValue::Text(equation.clone());
+    let attributes = vec![Attribute::new("equation", text)];
+    counted(
+        &Call {
+            attributes,
+            ..call.clone()
+        },
+        terms,
+    )
+}
+
+/// The size of each letter of one term of an equation.
+fn letter_sizes(term: &str, shape: &[usize]) -> Result<Vec<(char, usize)>> {
+    let (head, tail) = term.split_once("...").unwrap_or((term, ""));
+    let letters = head.len() + tail.len();
+    ensure!(
+        head.chars()
+            .chain(tail.chars())
+            .all(|letter| letter.is_ascii_alphabetic())
+            && (letters == shape.len() || (letters < shape.len() && term.contains("..."))),
+        "the term {term:?} does not fit the shape {shape:?}"
+    );
+    let sizes = || shape.iter().copied();
+    let (head, tail) = (
+        head.chars().zip(sizes()),
+        tail.chars().rev().zip(sizes().rev()),
+    );
+    Ok(head.chain(tail).collect())
 }

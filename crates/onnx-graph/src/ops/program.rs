@@ -2,13 +2,15 @@
 //!
 //! Its intermediate tensors are host scratch, outside any memory plan.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use dtype_bridge::DataType;
 use host_tensor::TensorType;
 
-use super::elements::Writer;
+use super::elements::{Writer, copy};
 use super::plan::plan_call;
-use super::types::{signed, tensor_type};
+use super::types::tensor_type;
 use super::{Call, Operand, Plan, Result, Runner, invalid, plan_spec};
 use crate::spec::{Attribute, AttributeValue, Ints, Spec};
 
@@ -21,6 +23,8 @@ pub(super) struct Register(pub usize);
 
 pub(super) struct Program {
     registers: Vec<Option<Operand>>,
+    /// Registers that only give another shape to an earlier one.
+    aliases: HashMap<usize, Register>,
     steps: Vec<Step<Plan>>,
 }
 
@@ -43,6 +47,7 @@ impl Program {
     pub(super) fn new(call: &Call) -> Self {
         Self {
             registers: call.inputs.clone(),
+            aliases: HashMap::new(),
             steps: Vec::new(),
         }
     }
@@ -125,16 +130,29 @@ impl Program {
         Ok(())
     }
 
+    /// Costs nothing at run time: the result shares the bytes of its input.
     pub(super) fn reshape(&mut self, input: Register, shape: &[usize]) -> Result<Register> {
-        if self.tensor_type(input)?.shape() == shape {
-            return Ok(input);
-        }
-        let shape = self.vector(&signed(shape))?;
-        self.op_with("Reshape", &[input, shape], [int("allowzero", 1)])
+        let operand = self.operand(input)?.reshaped(shape)?;
+        self.aliases
+            .insert(self.registers.len(), self.storage(input));
+        self.registers.push(Some(operand));
+        Ok(Register(self.registers.len() - 1))
+    }
+
+    /// The register that holds the bytes of `register`.
+    fn storage(&self, register: Register) -> Register {
+        self.aliases.get(&register.0).copied().unwrap_or(register)
     }
 
     pub(super) fn transpose(&mut self, input: Register, order: &[i64]) -> Result<Register> {
         self.op_with("Transpose", &[input], [ints("perm", order)])
+    }
+
+    /// Shapes a vector so that it broadcasts along the second of `rank` axes.
+    pub(super) fn per_channel(&mut self, input: Register, rank: usize) -> Result<Register> {
+        let mut shape = vec![1; rank - 1];
+        shape[0] = self.tensor_type(input)?.element_count();
+        self.reshape(input, &shape)
     }
 
     /// Applies a binary op to `input` and a scalar.
@@ -156,6 +174,8 @@ impl Program {
         };
         let outputs = plan.outputs.iter().map(operand);
         self.registers.extend(outputs.map(Some));
+        let storage = |input: Option<Register>| input.map(|input| self.storage(input));
+        let inputs = inputs.into_iter().map(storage).collect();
         self.steps.push(Step {
             kernel: plan,
             inputs,
@@ -171,7 +191,7 @@ impl Program {
         let is_random = plans().any(|plan| plan.is_random);
         let multiply_adds = plans().map(|plan| plan.multiply_adds);
         let multiply_adds = multiply_adds.fold(0, u64::saturating_add);
-        let outputs = outputs.to_vec();
+        let outputs = outputs.iter().map(|&r| self.storage(r)).collect();
         let mut plan = Plan::new(types, move || self.build(outputs));
         plan.is_random = is_random;
         plan.multiply_adds = multiply_adds;
@@ -204,7 +224,7 @@ impl Program {
             }
             let result = |output: &Register| match &values[output.0] {
                 Some(value) => Ok(value.clone()),
-                None => super::view::copy(inputs[output.0]),
+                None => copy(inputs[output.0]).map(Bytes::from),
             };
             outputs.iter().map(result).collect()
         }))

@@ -29,6 +29,17 @@ pub(crate) fn width(data_type: DataType) -> usize {
     data_type.size_bytes().unwrap_or(1)
 }
 
+/// The lowest and highest value of an integer type, or of `bool`.
+pub(super) fn int_range(data_type: DataType) -> (i128, i128) {
+    use DataType::{Bool, Int8, Int16, Int32, Int64};
+    let count = 1_i128 << (8 * width(data_type));
+    match data_type {
+        Bool => (0, 1),
+        Int8 | Int16 | Int32 | Int64 => (-count / 2, count / 2 - 1),
+        _ => (0, count - 1),
+    }
+}
+
 /// A type within the limits. Every product of its dimensions then fits an `isize` many times over,
 /// even if one of them is zero, which is why kernels can do plain arithmetic on them.
 pub(crate) fn tensor_type(data_type: DataType, shape: impl Into<Vec<usize>>) -> Result<TensorType> {

@@ -5,22 +5,16 @@ use dtype_bridge::DataType;
 use host_tensor::TensorType;
 
 use super::call::missing;
-use super::elements::{Writer, buffer};
+use super::elements::{Writer, copy};
 use super::types::{axes, sizes, tensor_type, width};
 use super::{Call, Plan, Result, ensure};
 use crate::Effect;
 
 /// The first input's bytes under another type. The kernel runs only where no plan aliases them.
 pub(super) fn view(call: &Call, output: TensorType) -> Plan {
-    let mut plan = Plan::single(call, output, |inputs, _| copy(inputs[0]));
+    let mut plan = Plan::single(call, output, |inputs, _| copy(inputs[0]).map(Bytes::from));
     plan.effect = Effect::View;
     plan
-}
-
-pub(super) fn copy(bytes: &[u8]) -> Result<Bytes> {
-    let mut copy = buffer(bytes.len())?;
-    copy.extend_from_slice(bytes);
-    Ok(copy.into())
 }
 
 fn reshaped(call: &Call, shape: Vec<usize>) -> Result<Plan> {
