@@ -69,7 +69,7 @@ pub fn parse_size(text: &str) -> Result<u64, SizeError> {
 }
 
 /// The digits before and after an optional decimal point.
-pub(crate) fn split_decimal(number: &str) -> Option<(&str, &str)> {
+fn split_decimal(number: &str) -> Option<(&str, &str)> {
     let number = number.strip_prefix('+').unwrap_or(number);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let all_digits = (whole.bytes().chain(fraction.bytes())).all(|byte| byte.is_ascii_digit());

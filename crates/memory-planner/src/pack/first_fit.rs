@@ -4,18 +4,26 @@ use std::ops::Range;
 
 use super::instance::{Instance, Item};
 
+/// The work of visiting one node of the tree, which usually misses the cache.
+const WORK_PER_NODE: u64 = 18;
+
+/// Beyond this work, the remaining items are stacked on top and no gaps are sought. Only huge,
+/// badly fragmented inputs get here, and it keeps them from taking quadratic time.
+const GAP_SEARCH_WORK_LIMIT: u64 = 4_000_000_000;
+
 /// The offset of each item, when they are placed in `order` around the fixed ones.
-pub(super) fn place(instance: &Instance, order: &[usize]) -> Vec<u64> {
+pub(super) fn place(instance: &Instance, order: &[usize], work: &mut u64) -> Vec<u64> {
     let mut occupancy = Occupancy::new(instance.loads.len());
     let mut offsets = vec![0; instance.items.len()];
     let is_fixed = |index: &&usize| instance.items[**index].fixed_offset.is_some();
     let free = order.iter().filter(|index| !is_fixed(index));
     for &index in order.iter().filter(is_fixed).chain(free) {
         let item = &instance.items[index];
-        offsets[index] = item
+        let offset = item
             .fixed_offset
-            .unwrap_or_else(|| occupancy.lowest_gap(item));
-        occupancy.insert(&item.sections, offsets[index]..offsets[index] + item.size);
+            .unwrap_or_else(|| occupancy.free_offset(item, work));
+        occupancy.insert(&item.sections, offset..offset + item.size, work);
+        offsets[index] = offset;
     }
     offsets
 }
@@ -37,12 +45,13 @@ impl Occupancy {
         }
     }
 
-    fn insert(&mut self, sections: &Range<usize>, addresses: Range<u64>) {
+    fn insert(&mut self, sections: &Range<usize>, addresses: Range<u64>, work: &mut u64) {
         visit(
             1,
             0..self.within.len() / 2,
             sections,
             &mut |node, spanned| {
+                *work += WORK_PER_NODE;
                 self.within[node].insert(addresses.clone());
                 if spanned {
                     self.spanning[node].insert(addresses.clone());
@@ -51,8 +60,8 @@ impl Occupancy {
         );
     }
 
-    fn lowest_gap(&self, item: &Item) -> u64 {
-        let mut sets = Vec::new();
+    fn free_offset(&self, item: &Item, work: &mut u64) -> u64 {
+        let mut sets = Vec::with_capacity(64);
         visit(
             1,
             0..self.within.len() / 2,
@@ -68,20 +77,35 @@ impl Occupancy {
                 }
             },
         );
-        let mut offset = 0;
-        loop {
-            let before = offset;
-            for set in &mut sets {
-                while let Some(used) = set.first().filter(|used| used.start < offset + item.size) {
-                    if used.end > offset {
-                        offset = used.end.next_multiple_of(item.alignment);
-                    }
-                    *set = &set[1..];
+        if *work < GAP_SEARCH_WORK_LIMIT {
+            return lowest_gap(&mut sets, item, work);
+        }
+        let top = sets
+            .iter()
+            .filter_map(|set| set.last())
+            .map(|used| used.end)
+            .max();
+        top.unwrap_or(0).next_multiple_of(item.alignment)
+    }
+}
+
+/// Lets each set in turn push the offset past its ranges, until none is in the way.
+fn lowest_gap(sets: &mut [&[Range<u64>]], item: &Item, work: &mut u64) -> u64 {
+    let mut offset = 0;
+    loop {
+        let before = offset;
+        for set in &mut *sets {
+            *work += 1;
+            while let Some(used) = set.first().filter(|used| used.start < offset + item.size) {
+                *work += 1;
+                if used.end > offset {
+                    offset = used.end.next_multiple_of(item.alignment);
                 }
+                *set = &set[1..];
             }
-            if offset == before {
-                return offset;
-            }
+        }
+        if offset == before {
+            return offset;
         }
     }
 }

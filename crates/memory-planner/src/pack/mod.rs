@@ -1,18 +1,40 @@
 //! Offsets for buffers.
 
+mod bottom_up;
+mod decompose;
 mod first_fit;
+mod greedy;
 mod instance;
+mod part;
+mod planner;
+mod search;
 
 use crate::{Buffer, Violation, check};
 use instance::Instance;
+use planner::Planner;
 
 /// Settings for [`pack`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PackOptions {
-    /// The memory available. The arena is minimised either way, but the search goes on for much
-    /// longer while it is above the capacity.
+    /// The memory available, if it is limited.
     pub capacity: Option<u64>,
+    /// The most work to spend on getting within the capacity. Work is counted in elementary steps
+    /// of a few nanoseconds each, never in time, so results are repeatable.
+    ///
+    /// Shrinking the arena beyond that, or without a capacity, gets a share of the same amount:
+    /// 1/32 up to 3,000 buffers, rising to 1/2. With 0, the result is that of one greedy pass.
+    pub work_budget: u64,
+}
+
+impl Default for PackOptions {
+    /// No capacity, and a budget of a few seconds.
+    fn default() -> Self {
+        Self {
+            capacity: None,
+            work_budget: 2_000_000_000,
+        }
+    }
 }
 
 impl PackOptions {
@@ -21,6 +43,18 @@ impl PackOptions {
     pub fn with_capacity(mut self, capacity: u64) -> Self {
         self.capacity = Some(capacity);
         self
+    }
+
+    /// Sets [`work_budget`](Self::work_budget).
+    #[must_use]
+    pub fn with_work_budget(mut self, work_budget: u64) -> Self {
+        self.work_budget = work_budget;
+        self
+    }
+
+    /// Large inputs get more, because a single greedy pass over them is much work.
+    fn shrinking_budget(&self, buffers: usize) -> u64 {
+        self.work_budget / 32 * (buffers as u64 / 3000).clamp(1, 16)
     }
 }
 
@@ -41,6 +75,7 @@ pub struct Placement {
     offsets: Vec<u64>,
     arena_size: u64,
     lower_bound: u64,
+    is_optimal: bool,
     verdict: Verdict,
 }
 
@@ -59,6 +94,12 @@ impl Placement {
     /// time, or the end of a single buffer if that is higher.
     pub fn lower_bound(&self) -> u64 {
         self.lower_bound
+    }
+
+    /// Whether it is proven that no smaller arena exists, by the lower bound or by exhaustive
+    /// search.
+    pub fn is_optimal(&self) -> bool {
+        self.is_optimal
     }
 
     /// Whether the arena is within the capacity and, if not, whether another could be.
@@ -106,45 +147,47 @@ pub fn pack(buffers: &[Buffer], options: &PackOptions) -> Result<Placement, Pack
     let _span = tracing::info_span!("pack", buffers = buffers.len()).entered();
     validate(buffers)?;
     let instance = Instance::new(buffers);
-    let mut order: Vec<usize> = (0..instance.items.len()).collect();
-    order.sort_by_key(|&item| std::cmp::Reverse(instance.items[item].size));
-    let mut offsets: Vec<u64> = buffers
+    let mut offsets: Vec<_> = buffers
         .iter()
         .map(|buffer| buffer.fixed_offset.unwrap_or(0))
         .collect();
-    let highest_end = |offsets: &[u64]| {
-        let ends = buffers
-            .iter()
-            .zip(offsets)
-            .map(|(buffer, offset)| offset + buffer.size);
-        ends.max().unwrap_or(0)
-    };
-    let lower_bound = highest_end(&offsets).max(instance.loads.iter().copied().max().unwrap_or(0));
-    for (item, offset) in instance
-        .items
-        .iter()
-        .zip(first_fit::place(&instance, &order))
-    {
-        offsets[item.buffer] = offset;
+    let lower_bound = highest_end(buffers, &offsets).max(instance.max_load());
+
+    let mut planner = Planner::new(&instance, lower_bound);
+    if let Some(capacity) = options.capacity {
+        planner.fit(capacity, options.work_budget);
     }
-    let arena_size = highest_end(&offsets);
+    planner.shrink(options.shrinking_budget(buffers.len()));
+    planner.write_offsets(&mut offsets);
+
+    let arena_size = highest_end(buffers, &offsets);
     if let Err(violation) = check(buffers, &offsets, arena_size) {
         panic!("the planner made an invalid placement, which is a bug: {violation}");
     }
     let verdict = match options.capacity {
-        Some(capacity) if lower_bound > capacity => Verdict::CannotFit,
+        Some(capacity) if planner.proven_bound() > capacity => Verdict::CannotFit,
         Some(capacity) if arena_size > capacity => Verdict::NoFitFound,
         _ => Verdict::Fits,
     };
+    let is_optimal = arena_size == planner.proven_bound();
     Ok(Placement {
         offsets,
         arena_size,
         lower_bound,
+        is_optimal,
         verdict,
     })
 }
 
-/// After this, even stacking every buffer stays below 2^63, so the sum of two offsets is safe.
+fn highest_end(buffers: &[Buffer], offsets: &[u64]) -> u64 {
+    let ends = buffers
+        .iter()
+        .zip(offsets)
+        .map(|(buffer, offset)| offset + buffer.size);
+    ends.max().unwrap_or(0)
+}
+
+/// After this, even stacking every buffer, aligned and padded, stays below 2^63, so the sum of two offsets is safe.
 fn validate(buffers: &[Buffer]) -> Result<(), PackError> {
     let (mut stacked, mut highest_fixed) = (0_u128, 0);
     for (index, buffer) in buffers.iter().enumerate() {
@@ -154,7 +197,7 @@ fn validate(buffers: &[Buffer]) -> Result<(), PackError> {
         if buffer.alignment == 0 {
             return Err(PackError::ZeroAlignment { buffer: index });
         }
-        stacked += u128::from(buffer.size) + u128::from(buffer.alignment - 1);
+        stacked += u128::from(buffer.size) + 2 * u128::from(buffer.alignment - 1);
         highest_fixed = highest_fixed.max(buffer.fixed_offset.unwrap_or(0));
         if stacked + u128::from(highest_fixed) >= 1 << 63 {
             return Err(PackError::Overflow { buffer: index });
