@@ -4,6 +4,7 @@ mod cache;
 mod compile;
 mod completions;
 mod devices;
+mod pack;
 mod report;
 mod run;
 mod schedule;
@@ -22,6 +23,8 @@ pub(crate) enum Command {
     Compile(compile::Arguments),
     /// Order the ops of a graph or a model so that they use the least memory
     Schedule(schedule::Arguments),
+    /// Give buffers offsets in the smallest arena, from a CSV of lifetimes and sizes
+    Pack(pack::Arguments),
     /// List devices and who holds them
     Devices(devices::Arguments),
     /// Summarise a profile or a saved executable, or draw it as a page or a trace
@@ -38,6 +41,7 @@ impl Command {
             Self::Run(arguments) => run::run(&arguments, context),
             Self::Compile(arguments) => compile::run(&arguments, context),
             Self::Schedule(arguments) => schedule::run(&arguments, context),
+            Self::Pack(arguments) => pack::run(&arguments, context),
             Self::Devices(arguments) => devices::run(&arguments, context),
             Self::Report(arguments) => report::run(&arguments, context),
             Self::Cache(arguments) => cache::run(&arguments, context),

@@ -5,6 +5,7 @@ mod caching;
 mod compile;
 mod devices;
 mod general;
+mod pack;
 mod report;
 mod run;
 mod sandbox;
