@@ -103,6 +103,9 @@ fn point_out_surprises(table: &BufferTable, context: &Context) {
         console.note("the end column is inclusive, as in MiniMalloc; name it upper if it is not");
     }
     let buffers = table.buffers();
+    if buffers.is_empty() {
+        console.warn("the file has a header but no buffers");
+    }
     if let Some(index) = buffers.iter().position(|buffer| buffer.lifetime.is_empty()) {
         console.warn(format!(
             "line {}: the buffer is never live, because lifetimes are half-open; \

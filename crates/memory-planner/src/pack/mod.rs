@@ -23,7 +23,7 @@ pub struct PackOptions {
     /// of a few nanoseconds each, never in time, so results are repeatable.
     ///
     /// Shrinking the arena beyond that, or without a capacity, gets a share of the same amount:
-    /// 1/32 up to 3,000 buffers, rising to 1/2. With 0, the result is that of one greedy pass.
+    /// 1/32, rising to 1/4 for large inputs. With 0, the result is that of one greedy pass.
     pub work_budget: u64,
 }
 
@@ -54,7 +54,7 @@ impl PackOptions {
 
     /// Large inputs get more, because a single greedy pass over them is much work.
     fn shrinking_budget(&self, buffers: usize) -> u64 {
-        self.work_budget / 32 * (buffers as u64 / 3000).clamp(1, 16)
+        self.work_budget / 32 * (buffers as u64 / 6000).clamp(1, 8)
     }
 }
 

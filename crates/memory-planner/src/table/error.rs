@@ -53,6 +53,9 @@ pub enum LineProblem {
     /// A buffer comes before the header.
     #[error("this buffer is above the header; move the header to the top")]
     AboveHeader,
+    /// The row adds up those above it.
+    #[error("this row looks like a total of those above; remove it, or give it another id if it is a buffer")]
+    TotalRow,
     /// A row does not match the header.
     #[error(
         "the row has {found} cells but the header has {expected}; use the header's separator, and quote cells that contain it"
@@ -65,7 +68,7 @@ pub enum LineProblem {
     },
     /// A time is not a whole number.
     #[error(
-        "{column} is {text:?}; expected a whole number below 2^63, with no thousands separators"
+        "{column} is {text:?}; expected a whole number below 2^63, in full and with no thousands separators"
     )]
     Time {
         /// The column at fault.

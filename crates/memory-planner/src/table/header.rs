@@ -162,7 +162,7 @@ fn parse_buffer<'a>(
     has_inclusive_end: bool,
 ) -> Result<Buffer, LineProblem> {
     let time = |column: Column, addend: i64| {
-        (parse_integer(cell(column)).and_then(|time| time.checked_add(addend))).ok_or_else(|| {
+        (parse_integer(&without_exponent(cell(column))).and_then(|time| time.checked_add(addend))).ok_or_else(|| {
             LineProblem::Time {
                 column: column.name(),
                 text: cell(column).to_owned(),
@@ -170,7 +170,7 @@ fn parse_buffer<'a>(
         })
     };
     let size = |column: Column| {
-        parse_size(cell(column)).map_err(|reason| LineProblem::Size {
+        parse_size(&without_exponent(cell(column))).map_err(|reason| LineProblem::Size {
             column: column.name(),
             text: cell(column).to_owned(),
             reason,
@@ -193,6 +193,18 @@ fn parse_buffer<'a>(
     } else {
         Ok(buffer)
     }
+}
+
+/// Rewrites `1.024e+03` as `1024`. A number such as `1.05E+06` is left to be refused, because a
+/// spreadsheet may have rounded away its last digits.
+fn without_exponent(text: &str) -> Cow<'_, str> {
+    let expanded = || {
+        let (mantissa, exponent) = text.split_once(['e', 'E'])?;
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let (digits, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
+        (rest.bytes().all(|digit| digit == b'0')).then(|| format!("{whole}{digits}"))
+    };
+    expanded().map_or(text.into(), Cow::Owned)
 }
 
 fn parse_integer(text: &str) -> Option<i64> {

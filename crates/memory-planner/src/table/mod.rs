@@ -59,6 +59,9 @@ impl BufferTable {
                 Err(problem) => return Err(line.error(problem)),
             }
         }
+        if let Some(line) = table.total_line() {
+            return Err(CsvError::Line { line, problem: LineProblem::TotalRow });
+        }
         Ok(table)
     }
 
@@ -120,6 +123,15 @@ impl BufferTable {
     /// Whether the file had an `end` column. The buffers' lifetimes are half-open regardless.
     pub fn has_inclusive_ends(&self) -> bool {
         self.has_inclusive_ends
+    }
+
+    /// A spreadsheet's closing row of sums would otherwise pass for one very large buffer.
+    fn total_line(&self) -> Option<usize> {
+        let (last, above) = self.buffers.split_last()?;
+        let id = self.ids[above.len()].to_lowercase();
+        let is_named_so = id.is_empty() || id.contains("total") || id == "sum";
+        let sum: u128 = above.iter().map(|buffer| u128::from(buffer.size)).sum();
+        (is_named_so && above.len() > 1 && sum == u128::from(last.size)).then(|| self.lines[above.len()])
     }
 
     fn push(&mut self, id: String, buffer: Buffer, line: Line) -> Result<(), CsvError> {

@@ -4,7 +4,8 @@ use memory_planner::{Buffer, BufferTable, CsvError, LineProblem, PackOptions, Si
 
 const CLEAN: &str = "id,lower,upper,size\na,0,3,1024\nb,-2,9,4\n";
 
-const MESSY: [&str; 12] = [
+const MESSY: [&str; 13] = [
+    "id,lower,upper,size\na,0E+00,3.000e+00,1.024000e+03\nb,-2e0,9,4\n",
     "\u{feff}id,lower,upper,size\r\na,0,3,1024\r\nb,-2,9,4",
     "id,lower,upper,size\ra,0,3,1024\rb,-2,9,4\r",
     "\n\nid,lower,upper,size\n\na,0,3,1024\n,,,\n  \n# the second\nb,-2,9,4\n\n",
@@ -122,6 +123,8 @@ fn bad_rows_name_their_line() {
         ),
         ("c,0,3,\"1,024\"", size("1,024", SizeError::Malformed)),
         ("c,0,3,-4", size("-4", SizeError::Negative)),
+        ("c,0,3,1.05E+06", size("1.05E+06", SizeError::Malformed)),
+        ("Total,-2,12,1028", LineProblem::TotalRow),
         ("c,3,2,4", LineProblem::ReversedLifetime),
         ("\"c,0,3,4\nd\",0,3,4", LineProblem::Quotes),
         ("\"c\"d,0,3,4", LineProblem::Quotes),
