@@ -1,6 +1,7 @@
 //! Benchmarks. Each prints its figures beside their targets, as ratios within one run.
 
 mod cast;
+mod pack;
 mod schedule;
 
 use anyhow::Result;
@@ -18,6 +19,8 @@ pub(crate) enum Bench {
     Cache(Forwarded),
     /// Float conversion, against a plain copy
     Cast(cast::Cast),
+    /// Placement, against the max load and MiniMalloc
+    Pack(pack::Pack),
 }
 
 impl Bench {
@@ -27,6 +30,7 @@ impl Bench {
             Self::Run(task) => task.run_as("bench-run"),
             Self::Cache(task) => task.run_as("bench-cache"),
             Self::Cast(bench) => bench.run(),
+            Self::Pack(bench) => bench.run(),
         }
     }
 }
