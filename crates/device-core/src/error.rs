@@ -11,7 +11,7 @@ use crate::{Contention, DeviceQuery, DeviceType, InputError, Target, TargetError
 #[non_exhaustive]
 pub enum DeviceError {
     /// No such device exists, so waiting would not help.
-    #[error("no IPU hardware matches the request for {wanted}: {}", reasons.join("; "))]
+    #[error("no IPU hardware {}: {}", lack_of(wanted), reasons.join("; "))]
     NoHardware {
         /// What was asked for.
         wanted: DeviceQuery,
@@ -103,6 +103,15 @@ impl DeviceError {
 impl From<TargetError> for DeviceError {
     fn from(error: TargetError) -> Self {
         Self::BadRequest(error.into())
+    }
+}
+
+/// A request for any device at all is not worth repeating.
+fn lack_of(wanted: &DeviceQuery) -> String {
+    if *wanted == DeviceQuery::default() {
+        "is available".into()
+    } else {
+        format!("matches the request for {wanted}")
     }
 }
 

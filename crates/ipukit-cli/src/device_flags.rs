@@ -10,7 +10,7 @@ use ipukit::device::{Contention, DeviceError, DeviceId, DeviceType, Wait};
 use crate::console::Console;
 use crate::exit::Exit;
 
-#[derive(Args, Default)]
+#[derive(Args)]
 #[command(next_help_heading = "Device")]
 pub(crate) struct DeviceFlags {
     /// Use the IPU model instead of hardware
@@ -86,9 +86,10 @@ pub(crate) fn device_error(error: DeviceError) -> anyhow::Error {
         DeviceError::OutOfMemory { .. } => return Exit::DoesNotFit.because(error),
         DeviceError::Busy(busy) if busy.waited.is_zero() => "Add --wait to wait for one.",
         DeviceError::Busy(_) => "Give --wait more seconds, or none to wait without limit.",
-        _ if error.is_no_device() => {
+        DeviceError::NoHardware { .. } => {
             "Use --model to run on the IPU model, or --pod N for a simulated pod of N IPUs."
         }
+        _ if error.is_no_device() => "Use --model for the IPU model.",
         _ => return error.into(),
     };
     Exit::NoDevice.because(anyhow!("{error}\n{advice}"))

@@ -249,6 +249,10 @@ impl DeviceChoice {
     }
 
     fn query(&self, ipus: Option<u32>) -> Result<DeviceQuery, RequestError> {
+        if let Some(name) = &self.target_name {
+            // A misspelt name is a mistake whether or not the machine has hardware.
+            Target::resolve(name)?;
+        }
         let mut query = DeviceQuery::default();
         query.id = self.id;
         query.ipus = ipus;

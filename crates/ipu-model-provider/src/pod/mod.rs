@@ -58,9 +58,6 @@ impl From<PodError> for DeviceError {
 }
 
 impl Pod {
-    /// The variable that [`Pod::from_env`] reads.
-    pub const FOLDER_VARIABLE: &str = "IPUKIT_POD_DIR";
-
     /// A pod of full `ipu2` chips, locked in `~/.local/state/ipukit/pod`.
     ///
     /// `ipus` must be a power of two.
@@ -76,7 +73,7 @@ impl Pod {
 
     /// Like [`Pod::new`], but locked in the folder named by `IPUKIT_POD_DIR`, if that is set.
     pub fn from_env(ipus: u32) -> Result<Self, RequestError> {
-        let folder = std::env::var_os(Self::FOLDER_VARIABLE).filter(|folder| !folder.is_empty());
+        let folder = std::env::var_os("IPUKIT_POD_DIR").filter(|folder| !folder.is_empty());
         Ok(Self {
             folder: folder.map(PathBuf::from),
             ..Self::new(ipus)?

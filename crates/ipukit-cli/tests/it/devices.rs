@@ -64,7 +64,7 @@ fn absent_devices_exit_4_and_impossible_ones_exit_2() {
         ("--pod 4 --ipus 0", "power of two"),
         ("--pod 4 --device cpu", "a pod"),
         ("--model --device-id 1", "device id"),
-        ("--model --target ipu9", "ipu21"),
+        ("--target ipu9", "ipu21"),
         ("--model --tiles 0", "1472"),
         ("--model --wait soon", "seconds"),
         ("--device gpu", "ipu-model"),
