@@ -28,6 +28,10 @@ pub struct DeviceChoice {
     device_type: Option<DeviceType>,
     id: Option<DeviceId>,
     pod_ipus: Option<u32>,
+    #[cfg_attr(
+        not(feature = "model"),
+        allow(dead_code, reason = "only a pod reads it")
+    )]
     pod_folder: Option<PathBuf>,
     wait: Option<Wait>,
     target_name: Option<String>,
