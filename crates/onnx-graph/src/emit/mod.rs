@@ -27,7 +27,7 @@ pub enum Flavor {
     /// Any ONNX runtime: only the order of the nodes changes.
     #[default]
     Onnx,
-    /// PopART: nodes also get `__schedule_priority`, `__ipu_number` and `__pipeline_stage`.
+    /// PopART: ops also get `__schedule_priority`, `__ipu_number` and `__pipeline_stage`.
     Popart,
 }
 
@@ -86,7 +86,10 @@ impl Model {
         }
         let encode = |(position, &(index, step)): (usize, &(usize, Step))| match flavor {
             Flavor::Onnx => Ok(encoded[index].clone()),
-            Flavor::Popart => popart::annotate(&encoded[index], encoded.len() - position, step),
+            Flavor::Popart => {
+                let priority = Some(encoded.len() - position);
+                popart::annotate(&encoded[index], step, priority).map(|node| node.to_bytes())
+            }
         };
         let nodes = order.nodes.iter().enumerate().map(encode);
 

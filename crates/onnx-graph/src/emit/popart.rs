@@ -21,59 +21,71 @@ struct ScalarAttribute {
     #[prost(string, tag = "1")]
     name: String,
     #[prost(float, optional, tag = "2")]
-    float: Option<f32>,
+    f: Option<f32>,
     #[prost(int64, optional, tag = "3")]
-    int: Option<i64>,
+    i: Option<i64>,
     #[prost(enumeration = "AttributeKind", tag = "20")]
     kind: i32,
 }
 
-/// Sets the three attributes on a top-level node. A higher `priority` runs earlier.
-pub(super) fn annotate(node: &Bytes, priority: usize, step: Step) -> Result<Bytes, EmitError> {
-    let mut node = place(node, step, &[PRIORITY, IPU, STAGE])?;
-    // PopART reads an INT here as 0.0. The limit on nodes keeps every priority exact as a float.
-    let attribute = ScalarAttribute {
-        name: PRIORITY.to_owned(),
-        float: Some(priority as f32),
-        int: None,
-        kind: AttributeKind::Float.into(),
-    };
-    push_attribute(&mut node, &attribute);
-    Ok(node.to_bytes())
+impl ScalarAttribute {
+    fn int(name: &str, value: u32) -> Self {
+        Self {
+            name: name.to_owned(),
+            f: None,
+            i: Some(value.into()),
+            kind: AttributeKind::Int.into(),
+        }
+    }
+
+    fn float(name: &str, value: f32) -> Self {
+        Self {
+            name: name.to_owned(),
+            f: Some(value),
+            i: None,
+            kind: AttributeKind::Float.into(),
+        }
+    }
 }
 
-/// Sets the IPU and stage of a node and of the nodes in its subgraphs, because PopART wants an IPU
-/// on every op of every graph or on none.
-fn place(node: &Bytes, step: Step, replaced: &[&str]) -> Result<Rope, EmitError> {
-    let mut node = wire::splice(node, |number, attribute| match number {
-        tag::NODE_ATTRIBUTE if wire::has_text(&attribute, tag::ATTRIBUTE_NAME, replaced)? => {
+/// Sets the IPU and stage of a node, and its priority if one is given. Higher runs earlier.
+///
+/// The nodes in its subgraphs get the same IPU and stage, because PopART wants an IPU on every op
+/// of every graph or on none.
+pub(super) fn annotate(
+    node: &Bytes,
+    step: Step,
+    priority: Option<usize>,
+) -> Result<Rope, EmitError> {
+    let mut annotations = vec![
+        ScalarAttribute::int(IPU, step.ipu),
+        ScalarAttribute::int(STAGE, step.stage),
+    ];
+    // PopART reads an INT here as 0.0. The limit on nodes keeps every priority exact as a float.
+    annotations.extend(priority.map(|priority| ScalarAttribute::float(PRIORITY, priority as f32)));
+
+    let names: Vec<_> = annotations.iter().map(|a| a.name.as_str()).collect();
+    let mut annotated = wire::splice(node, |number, attribute| match number {
+        tag::NODE_ATTRIBUTE if wire::has_text(&attribute, tag::ATTRIBUTE_NAME, &names)? => {
             Ok(Edit::Remove)
         }
-        tag::NODE_ATTRIBUTE => place_subgraph(&attribute, step).map(Edit::Replace),
+        tag::NODE_ATTRIBUTE => annotate_subgraph(&attribute, step).map(Edit::Replace),
         _ => Ok(Edit::Keep),
     })?;
-    for (name, value) in [(IPU, step.ipu), (STAGE, step.stage)] {
-        let attribute = ScalarAttribute {
-            name: name.to_owned(),
-            float: None,
-            int: Some(value.into()),
-            kind: AttributeKind::Int.into(),
-        };
-        push_attribute(&mut node, &attribute);
+    // PopART makes no op of a Constant, and ONNX's shape inference would take an annotation on
+    // one for its value.
+    if !wire::has_text(node, tag::NODE_OP_TYPE, &["Constant"])? {
+        for annotation in annotations {
+            let encoded = Bytes::from(annotation.encode_to_vec());
+            annotated.push_field(tag::NODE_ATTRIBUTE, encoded.into());
+        }
     }
-    Ok(node)
+    Ok(annotated)
 }
 
 /// Loading has bounded the depth of this recursion.
-fn place_subgraph(attribute: &Bytes, step: Step) -> Result<Rope, EmitError> {
+fn annotate_subgraph(attribute: &Bytes, step: Step) -> Result<Rope, EmitError> {
     wire::replace_each(attribute, tag::ATTRIBUTE_GRAPH, |graph| {
-        wire::replace_each(graph, tag::GRAPH_NODE, |node| {
-            place(node, step, &[IPU, STAGE])
-        })
+        wire::replace_each(graph, tag::GRAPH_NODE, |node| annotate(node, step, None))
     })
-}
-
-fn push_attribute(node: &mut Rope, attribute: &ScalarAttribute) {
-    let encoded = Bytes::from(attribute.encode_to_vec());
-    node.push_field(tag::NODE_ATTRIBUTE, encoded.into());
 }
