@@ -1,3 +1,5 @@
 //! Tests of the public API.
 
 mod low_level;
+mod annotated;
+mod dump;

@@ -10,3 +10,4 @@ mod report;
 mod run;
 mod sandbox;
 mod saved;
+mod schedule;
