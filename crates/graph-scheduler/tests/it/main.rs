@@ -1,5 +1,5 @@
 //! Tests of the public API.
 
-mod low_level;
 mod annotated;
 mod dump;
+mod low_level;

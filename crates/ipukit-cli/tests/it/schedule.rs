@@ -183,7 +183,7 @@ fn dumps_are_numbered_and_need_an_existing_folder() {
 
 #[test]
 fn a_model_is_ordered_for_its_peak_as_compile_orders_it() {
-    let sandbox = Sandbox::with_model("tiny-randwire");
+    let sandbox = Sandbox::with_model("tiny-inception");
     let result = sandbox
         .run("schedule model.onnx --json --dump-dir .", 0)
         .json();
