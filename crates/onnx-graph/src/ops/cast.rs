@@ -3,7 +3,7 @@
 use dtype_bridge::{DataType, Overflow};
 
 use super::call::missing;
-use super::elements::{Elements, Writer};
+use super::elements::{Elements, Writer, lane_value, lanes};
 use super::precision::{narrow, widen};
 use super::types::{tensor_type, width};
 use super::view::view;
@@ -34,6 +34,9 @@ fn cast_to(call: &Call, to: DataType) -> Result<Plan> {
         true => DataType::Float32,
         false => data_type,
     };
+    // Before opset 24 an infinity becomes NaN, even in a saturating cast.
+    let clamps_infinities =
+        is_narrow(to) && width(to) == 1 && overflow == Overflow::Saturate && call.opset >= 24;
     let middle = tensor_type(through(to), output.shape())?;
     Ok(Plan::single(call, output, move |inputs, _| {
         let mut converted = is_narrow(from)
@@ -45,6 +48,13 @@ fn cast_to(call: &Call, to: DataType) -> Result<Plan> {
                 true => Writer::floats(&middle, source.floats())?,
                 false => Writer::ints(&middle, (0..source.len()).map(|i| source.int(i)))?,
             });
+        }
+        if clamps_infinities {
+            let values = lanes(converted.as_deref().unwrap_or(inputs[0]))
+                .iter()
+                .map(lane_value);
+            let finite = values.map(|x| x.clamp(f32::MIN, f32::MAX).into());
+            converted = Some(Writer::floats(&middle, finite)?);
         }
         match converted {
             Some(converted) if !is_narrow(to) => Ok(converted),

@@ -1,9 +1,11 @@
 //! Convolutions. Their geometry is checked and spelt out here, and tract computes them.
 
+use dtype_bridge::DataType;
+
 use super::program::{Program, Register, int};
 use super::types::{signed, tensor_type};
 use super::window::{AutoPad, Window, explicit_attributes, per_axis};
-use super::{Call, Plan, Result, ensure, invalid, product, tract};
+use super::{Call, Plan, Result, ensure, invalid, patches, product, tract};
 
 /// The spatial part of the weights' shape, and the number of groups.
 fn kernel_and_groups(call: &Call, weights_slot: usize) -> Result<(&[usize], usize)> {
@@ -25,6 +27,11 @@ fn kernel_and_groups(call: &Call, weights_slot: usize) -> Result<(&[usize], usiz
         weights[0]
     );
     Ok((kernel, groups))
+}
+
+fn check_floats(call: &Call) -> Result<()> {
+    ensure!(call.data_type(0)?.is_float(), "it takes only floats");
+    call.check_same_type(1..3)
 }
 
 fn check_channels(
@@ -52,7 +59,7 @@ pub(super) fn conv(call: &Call) -> Result<Plan> {
         "QLinearConv" => (3, Some(8)),
         "ConvInteger" => (1, None),
         _ => {
-            call.check_same_type(1..3)?;
+            check_floats(call)?;
             (1, Some(2))
         }
     };
@@ -66,13 +73,27 @@ pub(super) fn conv(call: &Call) -> Result<Plan> {
     }
     let positions = tensor_type(input.data_type(), shape)?.element_count() / weights[0];
 
-    let mut explicit = call.clone();
-    explicit.attributes = explicit_attributes(&windows);
-    explicit.attributes.push(int("group", groups as i64));
     let terms: usize = weights[1..].iter().product();
-    let mut plan = product::counted(&explicit, terms)?;
-    plan.scratch_bytes = patch_bytes(positions, terms * groups);
-    Ok(plan)
+    let scratch_bytes = patch_bytes(positions, terms * groups);
+    let is_dense_float = input.data_type() == DataType::Float32 && groups == 1;
+    let is_pointwise = windows.iter().all(|w| w.kernel == 1 && w.stride == 1);
+    let mut plan = match windows[..] {
+        [rows, columns]
+            if is_dense_float && !is_pointwise && scratch_bytes <= patches::MAX_PATCH_BYTES =>
+        {
+            patches::plan(call, [rows, columns])?
+        }
+        _ => {
+            let mut attributes = explicit_attributes(&windows);
+            attributes.push(int("group", groups as i64));
+            tract::plan(&Call {
+                attributes,
+                ..call.clone()
+            })?
+        }
+    };
+    plan.scratch_bytes = scratch_bytes;
+    Ok(product::counted(plan, terms))
 }
 
 /// The size of the matrix that has a patch of `terms` elements for each position.
@@ -83,7 +104,7 @@ fn patch_bytes(positions: usize, terms: usize) -> u64 {
 /// tract makes the whole transposed convolution, which is then cropped or extended. That keeps the
 /// many ways of giving the output's size away from it.
 pub(super) fn conv_transpose(call: &Call) -> Result<Plan> {
-    call.check_same_type(1..3)?;
+    check_floats(call)?;
     let (kernel, groups) = kernel_and_groups(call, 1)?;
     let (input, weights) = (call.input(0)?, call.shape(1)?);
     let channels = weights[1] * groups;

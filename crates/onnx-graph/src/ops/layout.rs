@@ -11,7 +11,7 @@ use super::{Call, Plan, Result, ensure, invalid};
 
 /// Reads the first input with other strides. `shape` is that of the walk, which may split the axes
 /// of `output` further.
-fn strided(
+pub(super) fn strided(
     call: &Call,
     output: TensorType,
     shape: &[usize],
@@ -164,7 +164,18 @@ fn slice_range(size: usize, start: i64, end: i64, step: i64) -> (usize, usize) {
         (first, resolve(end).clamp(0, size) - first)
     } else {
         let first = resolve(start).clamp(0, size - 1);
-        (first, first - resolve(end).clamp(-1, size - 1))
+        // Exporters write the largest integer for "to the end" in either direction, and onnxruntime
+        // reads it so.
+        let is_open = end == i64::MAX || end == i64::from(i32::MAX);
+        (
+            first,
+            first
+                - if is_open {
+                    -1
+                } else {
+                    resolve(end).clamp(-1, size - 1)
+                },
+        )
     };
     let length = (span.max(0) as u64).div_ceil(step.unsigned_abs());
     (first as usize, length as usize)

@@ -1,8 +1,8 @@
 //! Output types and kernels for single ops.
 //!
-//! [`table`] lists every op that may run. Each has a function from a [`Call`] to a [`Plan`]: most
-//! hand the call to [`tract`], some expand it into a [`program`] of other ops, and the rest are
-//! written out here because tract's version is wrong somewhere, unbounded or needlessly slow.
+//! [`table`] lists every op that may run. Each has a function from a [`Call`] to a [`Plan`], which
+//! hands the call to [`tract`], expands it into a [`program`] of other ops, or computes it here
+//! where tract's version is wrong somewhere, unbounded or needlessly slow.
 
 mod activation;
 mod arithmetic;
@@ -11,6 +11,7 @@ mod call;
 mod cast;
 mod conditional;
 mod conv;
+mod einsum;
 mod elements;
 mod gather;
 mod generate;
@@ -18,6 +19,7 @@ mod layout;
 mod loss;
 mod normalize;
 mod pad;
+mod patches;
 mod plan;
 mod pool;
 mod precision;
@@ -31,6 +33,7 @@ mod resample;
 mod resize;
 mod rotary;
 mod scatter;
+mod select;
 mod table;
 mod tract;
 mod types;

@@ -17,13 +17,26 @@ pub(super) fn softmax(call: &Call) -> Result<Plan> {
     require!(call.data_type(0)?.is_float(), "it takes only floats");
     let shape = call.shape(0)?;
     let (outer, size, inner) = around(shape, call.axis(if call.opset < 13 { 1 } else { -1 })?);
+    let mut program = Program::new(call);
+    if call.input(0)?.element_count() == 0 {
+        return program.finish(&[INPUT]);
+    }
     let folded = match (call.opset < 13, inner) {
         (true, _) | (_, 1) => vec![outer, size * inner],
         _ => vec![outer, size, inner],
     };
-    let mut program = Program::new(call);
-    let inputs = [Some(program.reshape(INPUT, &folded)?)];
-    let result = program.custom(call.op_type, &inputs, vec![int("axis", 1)], 1, tract::plan)?[0];
+    let input = program.reshape(INPUT, &folded)?;
+    let result = match call.op_type {
+        "LogSoftmax" => program.log_softmax(input)?,
+        "Hardmax" => program.hardmax(input)?,
+        _ => program.custom(
+            "Softmax",
+            &[Some(input)],
+            vec![int("axis", 1)],
+            1,
+            tract::plan,
+        )?[0],
+    };
     let result = program.reshape(result, shape)?;
     program.finish(&[result])
 }
@@ -54,6 +67,24 @@ impl Program {
     fn reduce(&mut self, op_type: &'static str, input: Register, axes: &[i64]) -> Result<Register> {
         let axes = self.vector(axes)?;
         self.op(op_type, &[input, axes])
+    }
+
+    /// Along the second axis. tract takes the logarithm of a softmax, which underflows.
+    fn log_softmax(&mut self, input: Register) -> Result<Register> {
+        let highest = self.reduce("ReduceMax", input, &[1])?;
+        let shifted = self.op("Sub", &[input, highest])?;
+        let powers = self.op("Exp", &[shifted])?;
+        let log_sum = self.reduce("ReduceLogSum", powers, &[1])?;
+        self.op("Sub", &[shifted, log_sum])
+    }
+
+    /// Along the second axis.
+    fn hardmax(&mut self, input: Register) -> Result<Register> {
+        let winners = self.op_with("ArgMax", &[input], [int("axis", 1), int("keepdims", 0)])?;
+        let depth = self.vector(&[self.shape(input)?[1] as i64])?;
+        let off_and_on = self.vector(&[0, 1])?;
+        let off_and_on = self.op("CastLike", &[off_and_on, input])?;
+        self.op_with("OneHot", &[winners, depth, off_and_on], [int("axis", 1)])
     }
 
     fn mean_square(&mut self, input: Register, axes: &[i64]) -> Result<Register> {

@@ -4,11 +4,10 @@ use bytes::Bytes;
 use dtype_bridge::DataType;
 use host_tensor::TensorType;
 
-use super::call::missing;
 use super::elements::{Elements, Lane, Writer, collect, lane_value, lanes};
 use super::types::{self, around, int_range, tensor_type};
 use super::walk::{Walk, broadcast_strides, strides};
-use super::{Call, Plan, Result, ensure, invalid, tract};
+use super::{Call, Plan, Result, ensure};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reduction {
@@ -261,23 +260,4 @@ impl Scan {
             }
         }
     }
-}
-
-/// `ArgMax` and `ArgMin`.
-pub(super) fn arg_extreme(call: &Call) -> Result<Plan> {
-    ensure!(call.shape(0)?[call.axis(0)?] > 0, "its axis is empty");
-    tract::plan(call)
-}
-
-pub(super) fn top_k(call: &Call) -> Result<Plan> {
-    let size = call.shape(0)?[call.axis(-1)?];
-    let k = call.known_scalar(1)?.map(|k| k.index(0)).or(call.int("k")?);
-    let k = k.ok_or_else(|| missing("k"))?;
-    if !(0..=size as i64).contains(&k) {
-        return Err(invalid!("it cannot take {k} of {size} elements"));
-    }
-    tract::plan(&Call {
-        output_count: 2,
-        ..call.clone()
-    })
 }

@@ -1,4 +1,4 @@
-//! `Resize` and its predecessor `Upsample`.
+//! `Resize`, its predecessor `Upsample`, and `GridSample`.
 //!
 //! Coordinates are worked out in `f32`, as onnxruntime does, so that ties round the same way.
 
@@ -10,6 +10,8 @@ use super::elements::{Elements, Writer};
 use super::resample::{Pass, Taps, resample, scratch_bytes, weighted_sum};
 use super::types::{axes, sizes, tensor_type, width};
 use super::{Call, Plan, Result, ensure, require};
+
+type Rounding = fn(f32) -> f32;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -43,7 +45,7 @@ struct Resize {
     mode: Mode,
     transform: Transform,
     /// `None` before opset 11, which rounds down when it enlarges and up when it shrinks.
-    rounding: Option<fn(f32) -> f32>,
+    rounding: Option<Rounding>,
     cubic_a: f64,
     antialias: bool,
     exclude_outside: bool,
@@ -86,7 +88,7 @@ impl Resize {
             ("asymmetric", Transform::Asymmetric),
             ("tf_crop_and_resize", Transform::Crop),
         ];
-        let roundings: [(_, fn(f32) -> f32); 4] = [
+        let roundings: [(_, Rounding); 4] = [
             ("round_prefer_floor", |x| (x - 0.5).ceil()),
             ("round_prefer_ceil", |x| (x + 0.5).floor()),
             ("floor", f32::floor),
@@ -314,4 +316,25 @@ fn apply_sizes(call: &Call, all: &mut [Axis], chosen: &[usize], sizes: &[usize])
         }
     }
     Ok(())
+}
+
+/// Checked here and computed by tract.
+pub(super) fn grid_sample(call: &Call) -> Result<Plan> {
+    let (input, grid) = (call.input(0)?, call.input(1)?);
+    let rank = input.shape().len();
+    ensure!(
+        rank > 2
+            && input.element_count() > 0
+            && grid.shape().len() == rank
+            && [grid.shape()[0], grid.shape()[rank - 1]] == [input.shape()[0], rank - 2],
+        "the grid {grid} does not fit the input {input}"
+    );
+    let is_cubic = call
+        .text("mode")?
+        .is_some_and(|mode| mode.ends_with("cubic"));
+    require!(
+        !is_cubic || call.text("padding_mode")? != Some("border"),
+        "cubic sampling with border padding is not supported"
+    );
+    super::tract::plan(call)
 }

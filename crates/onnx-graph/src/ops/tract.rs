@@ -10,12 +10,12 @@ use tract_onnx::pb::attribute_proto::AttributeType;
 use tract_onnx::pb::{AttributeProto, ModelProto, NodeProto};
 use tract_onnx::tract_hir::internal::{
     DatumType, InferenceFact, InferenceModel, InferenceModelExt, InferenceOp, InletId,
-    IntoRunnable, OutletId, SpecialOps, TValue, TVec, Tensor, TractError, TractResult, TypedModel,
+    IntoRunnable, OutletId, SpecialOps, TValue, TVec, Tensor, TractError, TypedModel,
 };
 use tract_onnx::{Onnx, onnx};
 
 use super::types::tensor_type;
-use super::{Call, OpError, Operand, Plan, Result, Role, Runner, require, unsupported};
+use super::{Call, OpError, Operand, Plan, Result, Runner, require, unsupported};
 use crate::spec::{Attribute, AttributeValue};
 
 /// tract's op builders by name. It is never changed, and too slow to fill for every node.
@@ -43,20 +43,30 @@ impl From<TractError> for OpError {
     }
 }
 
+/// Writes the first input, which starts as zeros, from the bytes given for it at run time.
+type Fill = Box<dyn Fn(&[u8], &mut [u8]) + Send + Sync>;
+
 pub(super) fn plan(call: &Call) -> Result<Plan> {
-    let is_compile_time = |slot| {
-        let op = super::find(call.op_type);
-        op.is_some_and(|op| op.role(slot) == Role::CompileTime)
-    };
-    let compile_time: Vec<_> = (0..call.inputs.len()).map(is_compile_time).collect();
-    let model = typed_model(call, &compile_time)?;
+    plan_with(call, None)
+}
+
+/// For a first input that is derived from the one given, which `fill` writes in place.
+pub(super) fn plan_filling(
+    call: &Call,
+    fill: impl Fn(&[u8], &mut [u8]) + Send + Sync + 'static,
+) -> Result<Plan> {
+    plan_with(call, Some(Box::new(fill)))
+}
+
+fn plan_with(call: &Call, fill: Option<Fill>) -> Result<Plan> {
+    let model = typed_model(call, &vec![false; call.inputs.len()])?;
     let outputs = (0..call.output_count).map(|index| output_type(&model, index));
     let outputs: Vec<_> = outputs.collect::<Result<_>>()?;
     let (call, expected) = (call.clone(), outputs.clone());
-    Ok(Plan::new(outputs, move || build(call, expected)))
+    Ok(Plan::new(outputs, move || build(call, expected, fill)))
 }
 
-fn build(call: Call, outputs: Vec<TensorType>) -> Result<Runner> {
+fn build(call: Call, outputs: Vec<TensorType>, fill: Option<Fill>) -> Result<Runner> {
     let has_data = |input: &Option<Operand>| input.as_ref().is_none_or(|i| i.data.is_some());
     let mut embedded: Vec<_> = call.inputs.iter().map(has_data).collect();
     // Given only constants, tract would compute the result now and hold it for good.
@@ -71,7 +81,12 @@ fn build(call: Call, outputs: Vec<TensorType>) -> Result<Runner> {
     Ok(Box::new(move |inputs| {
         let value = |(slot, input): &(usize, Operand)| {
             let bytes = input.data.as_deref().unwrap_or(inputs[*slot]);
-            Ok(TValue::from(tensor(&input.ty, bytes)?))
+            let Some(fill) = fill.as_ref().filter(|_| *slot == 0) else {
+                return Ok(TValue::from(tensor(&input.ty, bytes)?));
+            };
+            let mut tensor = Tensor::zero_dt(datum_type(&input.ty)?, input.ty.shape())?;
+            fill(bytes, tensor.as_bytes_mut());
+            Ok(TValue::from(tensor))
         };
         let values: TVec<_> = fed.iter().map(value).collect::<Result<_>>()?;
         let results = runnable.run(values)?.into_iter();
@@ -170,10 +185,7 @@ fn datum_type(ty: &TensorType) -> Result<DatumType> {
 
 fn output_type(model: &TypedModel, index: usize) -> Result<TensorType> {
     let fact = model.output_fact(index)?;
-    let datum_type = match fact.datum_type {
-        DatumType::TDim => DatumType::I64,
-        other => other.unquantized(),
-    };
+    let datum_type = fact.datum_type.unquantized();
     let found = TYPES.iter().find(|(_, theirs)| *theirs == datum_type);
     match (found, fact.shape.as_concrete()) {
         (Some((data_type, _)), Some(shape)) => tensor_type(*data_type, shape),
@@ -195,7 +207,6 @@ fn tensor(ty: &TensorType, bytes: &[u8]) -> Result<Tensor> {
 }
 
 fn output_bytes((value, expected): (TValue, &TensorType)) -> Result<Bytes> {
-    let value = plain(value)?;
     require!(
         value.shape() == expected.shape()
             && value.datum_type().unquantized() == datum_type(expected)?,
@@ -205,14 +216,6 @@ fn output_bytes((value, expected): (TValue, &TensorType)) -> Result<Bytes> {
         return Ok(Bytes::new());
     }
     Ok(Bytes::from_owner(Output(value)))
-}
-
-/// Turns tract's symbolic integers, which are not plain data, into `int64`.
-fn plain(value: TValue) -> TractResult<TValue> {
-    if value.datum_type() == DatumType::TDim {
-        return Ok(value.cast_to::<i64>()?.into_owned().into());
-    }
-    Ok(value)
 }
 
 /// Lends a result's memory out, which saves copying it.

@@ -1,3 +1,13 @@
 //! Tests of the public API.
 
+mod awkward;
+mod build;
 mod emit;
+mod external;
+mod fuzz;
+mod import;
+mod kernel;
+mod limits;
+mod nested;
+mod ops;
+mod run;

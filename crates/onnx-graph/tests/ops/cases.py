@@ -1,0 +1,284 @@
+"""Writes cases.bin: one-node models with their inputs and onnxruntime's outputs.
+
+Every supported op and attribute needs a case here. Run this file after adding one; it needs numpy,
+onnx and onnxruntime. Each model also has the outputs `given.INPUT` and `expected.OUTPUT`, which are
+constants, and each is preceded by its length as 4 little-endian bytes.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+Array = NDArray[Any]
+RNG = np.random.default_rng(0)
+MODELS: list[bytes] = []
+
+
+@dataclass
+class Weight:
+    """An input that is stored in the model."""
+
+    value: Array
+
+
+def f(*shape: int, dtype: str = "f4") -> Array:
+    return np.asarray(RNG.standard_normal(shape)).astype(dtype)
+
+
+def of(values: Any, dtype: str = "f4") -> Array:
+    return np.array(values, dtype)
+
+
+def k(values: Any, dtype: str = "i8") -> Weight:
+    return Weight(of(values, dtype))
+
+
+def u8(*shape: int) -> Array:
+    return np.asarray(RNG.integers(0, 100, shape)).astype("u1")
+
+
+def case(op: str, opset: int, *inputs: Array | Weight | None, outputs: int = 1,
+         in_onnxruntime: bool = True, **attributes: Any) -> None:
+    """Adds a case. ONNX's reference runtime stands in where onnxruntime has no such kernel."""
+    names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
+    feeds = {n: v for n, v in zip(names, inputs) if isinstance(v, np.ndarray)}
+    results = [f"y{i}" for i in range(outputs)]
+    graph = helper.make_graph(
+        [helper.make_node(op, names, results, **attributes)], op,
+        [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape)
+         for n, v in feeds.items()],
+        [helper.make_empty_tensor_value_info(name) for name in results],
+        [numpy_helper.from_array(v.value, n) for n, v in zip(names, inputs) if isinstance(v, Weight)])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    runtime = (onnxruntime.InferenceSession(model.SerializeToString()) if in_onnxruntime
+               else ReferenceEvaluator(model))
+    extras = {f"given.{name}": value for name, value in feeds.items()}
+    extras |= {f"expected.{n}": np.asarray(v) for n, v in zip(results, runtime.run(None, feeds))}
+    for name, value in extras.items():
+        model.graph.initializer.append(numpy_helper.from_array(value, name))
+        model.graph.output.append(helper.make_empty_tensor_value_info(name))
+    MODELS.append(model.SerializeToString())
+
+
+def element_wise() -> None:
+    for op in ("Abs Asinh Atan Ceil Cos Cosh Erf Exp Floor HardSwish Mish Neg Reciprocal Relu Sigmoid "
+               "Sign Sin Sinh Softsign Tan Tanh Gelu Identity").split():
+        case(op, 20, f(5))
+    for op in "Acos Asin Atanh Log Sqrt".split():
+        case(op, 20, of([0.1, 0.5, 0.9]))
+    extreme = of([-200, -2.5, -0.5, 0, 1.5, 200, np.nan])
+    for op in "Softplus Sigmoid Tanh Round Relu IsNaN".split():
+        case(op, 20, extreme)
+    for op in "Celu Elu LeakyRelu ThresholdedRelu".split():
+        case(op, 20, f(6), alpha=0.3)
+    case("Acosh", 20, of([1, 3]))
+    case("Gelu", 20, extreme, approximate="tanh")
+    case("HardSigmoid", 20, extreme, alpha=0.3, beta=0.4)
+    case("Selu", 20, f(6), alpha=2.0, gamma=3.0)
+    case("Shrink", 20, f(6), bias=0.2, lambd=0.4)
+    case("Swish", 24, f(6), alpha=2.0, in_onnxruntime=False)
+    case("IsInf", 20, of([-np.inf, 0, np.inf], "f8"), detect_negative=0, detect_positive=1)
+    case("Clip", 9, f(6), min=-0.5, max=0.5)
+    case("Clip", 13, f(6), None, of(0.1))
+    case("Not", 13, of([True, False], "?"))
+    case("BitwiseNot", 18, u8(3))
+    for op in "Add Sub Mul Div Equal Greater GreaterOrEqual Less LessOrEqual".split():
+        case(op, 18, f(2, 1, 3), f(2, 1))
+    for op in "Max Min Sum Mean".split():
+        case(op, 13, f(2, 3), f(3), f(2, 1))
+    for op in "And Or Xor".split():
+        case(op, 13, of([[True], [False]], "?"), of([True, False], "?"))
+    for op in "BitwiseAnd BitwiseOr BitwiseXor".split():
+        case(op, 18, u8(4), u8(4))
+    signed = of([-7, 7, -8, 2**62 + 1], "i8")
+    case("Div", 14, signed, k(4))
+    case("Mod", 13, signed, k([3, -3, 3, 5]))
+    case("Mod", 13, of([-7, 7], "i4"), of([3, -3], "i4"), fmod=1)
+    case("Add", 14, f(2, 3, dtype="f2"), Weight(f(3, dtype="f2")))
+    case("Pow", 15, f(4), k(3, "f4"))
+    case("Pow", 15, of([2, -3], "i4"), of([5, 3], "i8"))
+    case("PRelu", 16, f(2, 3), f(3))
+    case("BitShift", 11, u8(3), of([0, 1, 2], "u1"), direction="LEFT")
+    case("Where", 16, of([[True], [False]], "?"), f(3, dtype="f2"), f(2, 3, dtype="f2"))
+    case("Cast", 13, of([-1.7, 2.9, 300]), to=TensorProto.INT64)
+    case("Cast", 13, of([-1, 256, 2**40], "i8"), to=TensorProto.UINT8)
+    case("Cast", 24, of([0.3, 1e6, np.inf]), to=TensorProto.FLOAT8E4M3FNUZ, saturate=1,
+         round_mode="up", in_onnxruntime=False)
+    case("CastLike", 24, f(3), f(1, dtype="f2"), saturate=1, in_onnxruntime=False)
+    case("BitCast", 26, f(3), to=TensorProto.INT32, in_onnxruntime=False)
+
+
+def layout() -> None:
+    x = f(2, 3, 4)
+    case("Reshape", 14, x, k([0, -1]), allowzero=0)
+    case("Flatten", 13, x, axis=-1)
+    case("Squeeze", 11, f(1, 2, 1), axes=[-1])
+    case("Unsqueeze", 11, f(2), axes=[2, 0])
+    case("Shape", 15, x, start=1, end=-1)
+    case("Size", 13, x)
+    case("Transpose", 13, x, perm=[2, 0, 1])
+    case("DepthToSpace", 13, f(1, 8, 1, 2), blocksize=2, mode="CRD")
+    case("SpaceToDepth", 13, f(1, 2, 2, 4), blocksize=2)
+    case("SpaceToDepth", 28, f(1, 2, 2, 4), blocksize=2, mode="CRD", in_onnxruntime=False)
+    case("Expand", 13, f(3, 1), k([2, 1, 2]))
+    case("Tile", 13, f(2, 2), k([2, 3]))
+    case("Slice", 9, x, starts=[1, -3], ends=[9, -1], axes=[0, 2])
+    case("Slice", 13, x, k([-1, 2]), k([-2**63, 2**63 - 1]), k([2, 1]), k([-2, -1]))
+    case("Concat", 13, x, f(2, 0, 4), f(2, 1, 4), axis=-2)
+    case("Split", 11, x, axis=2, split=[1, 3], outputs=2)
+    case("Split", 18, x, axis=1, num_outputs=2, outputs=2)
+    case("Pad", 9, f(2, 2), pads=[1, 0, 0, 2], value=3.0)
+    for mode in "constant edge reflect wrap".split():
+        case("Pad", 19, f(3, 4), k([2, -1, 1, 2]), of(5), k([0, 1]), mode=mode)
+    case("CenterCropPad", 18, f(2, 5), k([2, 5]), axes=[1, 0])
+    case("Gather", 13, x, of([[-1, 0]], "i4"), axis=1)
+    case("GatherElements", 13, f(2, 3), of([[-1, 0]], "i8"), axis=1)
+    case("GatherND", 13, x, of([[1], [-1]], "i8"), batch_dims=1)
+    case("Scatter", 9, f(2, 3), of([[2, 0]], "i8"), f(1, 2), axis=1)
+    case("ScatterElements", 18, f(2, 3), of([[1, 1]], "i8"), f(1, 2), axis=1, reduction="add")
+    case("ScatterND", 18, f(3, 2), of([[2], [2]], "i8"), f(2, 2), reduction="max")
+    case("TensorScatter", 24, f(2, 3, 2), f(2, 2, 2), of([0, 2], "i8"), axis=1, mode="circular")
+    case("OneHot", 11, of([1, -1, 7], "i8"), k(3), of([2, 5]), axis=0)
+    case("Trilu", 14, x, of(-1, "i8"), upper=0)
+    case("ReverseSequence", 10, x, of([3, 2], "i8"), batch_axis=0, time_axis=1)
+    case("ArgMax", 13, of([[1, 3, 3], [-np.inf] * 3]), axis=1, keepdims=0, select_last_index=1)
+    case("ArgMin", 13, of([[1, 1], [1, 0]]), axis=0, keepdims=1, select_last_index=0)
+    case("TopK", 9, x, k=2, axis=1, outputs=2)
+    case("TopK", 11, x, k([3]), largest=0, sorted=1, outputs=2)
+
+
+def generators() -> None:
+    case("ConstantOfShape", 9, k([7, 5]), value=numpy_helper.from_array(of([3], "i4")))
+    case("Range", 11, k(9), k(-2), k(-4))
+    case("Range", 27, k(1, "f4"), k(2, "f4"), k(0.3, "f4"), stash_type=1, in_onnxruntime=False)
+    case("EyeLike", 9, f(2, 3), dtype=TensorProto.INT32, k=1)
+    for op in "BlackmanWindow HammingWindow HannWindow".split():
+        case(op, 17, k(6), periodic=0, output_datatype=TensorProto.FLOAT)
+    case("Constant", 13, value=numpy_helper.from_array(f(2)))
+    for name, value in {"float": 1.5, "floats": [1.5], "int": 2, "ints": [2, 3]}.items():
+        case("Constant", 13, **{f"value_{name}": value})  # type: ignore[arg-type]
+    branches = {name: helper.make_graph([helper.make_node(op, [], [name], value_floats=[value])], name, [],
+                                        [helper.make_empty_tensor_value_info(name)])
+                for name, op, value in [("then_branch", "Constant", 1.0), ("else_branch", "Constant", 2.0)]}
+    case("If", 13, of(False, "?"), **branches)  # type: ignore[arg-type]
+    case("Dropout", 9, f(3), ratio=0.3)
+    case("Dropout", 13, f(8), k(0.4, "f4"), k(True, "?"), seed=3, outputs=2, in_onnxruntime=False)
+    # Runtimes draw different numbers, so only distributions of one value can be compared.
+    case("RandomUniform", 13, shape=[2], low=2.0, high=2.0, dtype=TensorProto.DOUBLE, seed=1.0)
+    case("RandomUniformLike", 13, f(2), low=2.0, high=2.0, dtype=TensorProto.FLOAT, seed=1.0)
+    case("RandomNormal", 13, shape=[2], mean=2.0, scale=1e-9, dtype=TensorProto.FLOAT, seed=1.0)
+    case("RandomNormalLike", 13, f(2), mean=2.0, scale=1e-9, dtype=TensorProto.FLOAT, seed=1.0)
+
+
+def windows() -> None:
+    x = f(1, 2, 5, 4)
+    window: dict[str, Any] = {"kernel_shape": [3, 2], "strides": [2, 1], "dilations": [1, 2],
+                              "pads": [1, 0, 2, 1], "auto_pad": "NOTSET"}
+    case("Conv", 11, x, Weight(f(3, 2, 3, 2)), Weight(f(3)), **window)
+    case("Conv", 11, x, f(4, 1, 2, 2), group=2, auto_pad="SAME_LOWER")
+    case("Conv", 11, f(2, 2, 6, dtype="f2"), Weight(f(1, 2, 3, dtype="f2")))
+    case("ConvTranspose", 11, x, Weight(f(2, 1, 3, 2)), f(2), group=2, output_padding=[1, 0], **window)
+    case("ConvTranspose", 11, f(1, 1, 3), f(1, 2, 3), strides=[2], output_shape=[6])
+    case("ConvInteger", 10, u8(1, 2, 5, 4), u8(2, 1, 3, 2), u8(), group=2, **window)
+    case("QLinearConv", 10, u8(1, 2, 5, 4), of(0.02), u8(), Weight(u8(2, 1, 3, 2)), k(0.03, "f4"),
+         k(9, "u1"), of(0.1), of(128, "u1"), group=2, **window)
+    case("MaxPool", 12, x, ceil_mode=1, **window)
+    case("MaxPool", 12, x, kernel_shape=[2, 2], auto_pad="SAME_UPPER", storage_order=1, outputs=2)
+    for padding in (0, 1):
+        case("AveragePool", 19, x, ceil_mode=1, count_include_pad=padding, **window)
+    case("LpPool", 18, x, p=3, ceil_mode=0, **window)
+    case("GlobalAveragePool", 13, x)
+    case("GlobalMaxPool", 13, x)
+    case("GlobalLpPool", 13, x, p=3)
+    case("LRN", 13, f(1, 5, 2, 1), size=3, alpha=0.5, beta=0.6, bias=2.0)
+    image, scales = f(1, 1, 4, 5), k([1, 1, 0.6, 1.5], "f4")
+    case("Upsample", 7, image, scales=[1.0, 1.0, 2.0, 1.5], mode="linear")
+    case("Resize", 10, image, scales)
+    for mode in "nearest linear cubic".split():
+        for transform in "half_pixel pytorch_half_pixel align_corners asymmetric half_pixel_symmetric".split():
+            case("Resize", 19, image, None, scales, mode=mode, coordinate_transformation_mode=transform)
+    case("Resize", 19, image, None, None, k([3, 3]), axes=[2, 3], mode="cubic", antialias=1,
+         cubic_coeff_a=-0.5, exclude_outside=1, keep_aspect_ratio_policy="not_larger")
+    case("Resize", 13, image, k([0, 0, 0.2, 0.1, 1, 1, 1.3, 0.9], "f4"), None, k([1, 1, 3, 3]),
+         coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=7.0, nearest_mode="ceil")
+    case("GridSample", 20, image, f(1, 2, 2, 2), mode="linear", padding_mode="reflection", align_corners=1)
+
+
+def reductions() -> None:
+    x = f(2, 3, 2)
+    for name in "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split():
+        case(f"Reduce{name}", 11, abs(x), axes=[0, -1], keepdims=0)
+        case(f"Reduce{name}", 18, abs(x), k([1]), noop_with_empty_axes=1)
+    case("ReduceMax", 18, f(2, 0), k([1]))
+    case("ReduceMean", 13, of([-7, 2], "i4"))
+    case("CumSum", 14, x, of(1, "i8"), exclusive=1, reverse=1)
+    case("CumProd", 26, x, of(-1, "i8"), exclusive=0, reverse=1, in_onnxruntime=False)
+    for op in "Softmax LogSoftmax Hardmax".split():
+        case(op, 11, x, axis=1)
+        case(op, 13, x * 200, axis=1)
+    case("BatchNormalization", 7, x, f(3), f(3), f(3), abs(f(3)), epsilon=0.1, spatial=1)
+    case("BatchNormalization", 15, x, f(3), f(3), f(3), abs(f(3)), momentum=0.8, training_mode=1,
+         outputs=3, in_onnxruntime=False)
+    case("InstanceNormalization", 13, x, f(3), f(3), epsilon=0.1)
+    case("GroupNormalization", 21, f(2, 4, 2), f(4), f(4), num_groups=2, epsilon=0.1, stash_type=1)
+    case("LayerNormalization", 17, x, f(3, 2), f(2), axis=1, epsilon=0.1, stash_type=1, outputs=3)
+    case("RMSNormalization", 23, x, f(2), axis=-1, epsilon=0.1, stash_type=1)
+    case("MeanVarianceNormalization", 13, x, axes=[0, 2])
+    case("LpNormalization", 13, of([[0, 0], [1, -3]]), axis=1, p=1)
+    labels = of([[0, 2], [1, 2]], "i8")
+    case("NegativeLogLikelihoodLoss", 13, x, labels, abs(f(3)), ignore_index=1, reduction="mean")
+    case("SoftmaxCrossEntropyLoss", 13, x, labels, ignore_index=1, reduction="none", outputs=2)
+
+
+def products() -> None:
+    case("MatMul", 13, f(2, 1, 2, 3), Weight(f(3, 3, 2)))
+    case("MatMul", 13, f(3), f(3))
+    case("Gemm", 13, f(3, 2), Weight(f(4, 3)), f(2, 1), transA=1, transB=1, alpha=0.5, beta=2.0)
+    case("Einsum", 12, f(2, 3), f(2), equation="cb,c->")
+    case("Einsum", 12, f(3, 2, 3), f(3, 1), equation="aca,ab->ac")
+    case("Einsum", 12, f(2, 2, 3), f(1, 3, 2), equation="...ij,...jk")
+    case("MatMulInteger", 10, u8(2, 3), Weight(u8(3, 2)), u8(), u8())
+    case("QLinearMatMul", 10, u8(2, 3), of(0.02), u8(), u8(3, 2), of(0.03), u8(), of(0.1), of(128, "u1"))
+    case("QuantizeLinear", 21, f(2, 4), abs(f(2, 2)) / 50, axis=1, block_size=2, saturate=1,
+         output_dtype=TensorProto.INT8, in_onnxruntime=False)
+    case("DequantizeLinear", 23, u8(2, 3), f(2), u8(2), axis=0, block_size=0,
+         output_dtype=TensorProto.FLOAT)
+    case("DynamicQuantizeLinear", 11, f(6), outputs=3)
+
+
+def sequences() -> None:
+    for op, gates, activations in [("RNN", 1, ["Relu"]), ("GRU", 3, ["Sigmoid", "Softsign"]),
+                                   ("LSTM", 4, ["Sigmoid", "Tanh", "Relu"])]:
+        rows, outputs = 2 * gates, 3 if op == "LSTM" else 2
+        case(op, 14, f(3, 2, 2), Weight(f(1, rows, 2)), Weight(f(1, rows, 2)), hidden_size=2,
+             direction="reverse", outputs=outputs)
+        case(op, 14, f(2, 3, 2), f(1, rows, 2), f(1, rows, 2), hidden_size=2, layout=1, outputs=2,
+             in_onnxruntime=False)
+        case(op, 14, f(3, 2, 2), f(2, rows, 2), f(2, rows, 2), f(2, 2 * rows), of([3, 1], "i4"), f(2, 2, 2),
+             hidden_size=2, direction="bidirectional", activations=activations * 2, clip=0.9, outputs=outputs)
+    case("GRU", 14, f(2, 1, 2), f(1, 6, 2), f(1, 6, 2), f(1, 12), hidden_size=2, linear_before_reset=1)
+    case("LSTM", 14, f(2, 1, 2), f(1, 8, 2), f(1, 8, 2), None, None, None, f(1, 1, 2), f(1, 6),
+         hidden_size=2, input_forget=0)
+    case("Attention", 23, f(1, 2, 4), f(1, 2, 2), f(1, 2, 3), None, f(1, 1, 2, 2), f(1, 1, 2, 3), is_causal=1,
+         q_num_heads=2, kv_num_heads=1, scale=0.7, softcap=2.0, qk_matmul_output_mode=3, outputs=4)
+    case("Attention", 23, f(1, 1, 2, 2), f(1, 1, 3, 2), f(1, 1, 3, 2), of([[0, 0, 0], [1, 0, 1]], "?"),
+         softmax_precision=1, in_onnxruntime=False)
+    case("Attention", 25, f(2, 1, 3, 2), f(2, 1, 5, 2), f(2, 1, 5, 2), None, None, None, of([4, 5], "i8"),
+         left_window_size=1, right_window_size=1, in_onnxruntime=False)
+    case("RotaryEmbedding", 23, f(1, 2, 12), f(3, 2), f(3, 2), of([[2, 0]], "i8"), num_heads=2,
+         rotary_embedding_dim=4, interleaved=1)
+
+
+if __name__ == "__main__":
+    for group in (element_wise, layout, generators, windows, reductions, products, sequences):
+        group()
+    records = (len(model).to_bytes(4, "little") + model for model in MODELS)
+    Path(__file__).with_name("cases.bin").write_bytes(b"".join(records))
+    print(f"{len(MODELS)} cases from onnxruntime {onnxruntime.__version__} and onnx {onnx.__version__}")
