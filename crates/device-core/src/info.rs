@@ -32,6 +32,8 @@ pub struct DeviceInfo {
     pub driver_ids: Vec<u32>,
     /// How its IPUs synchronise.
     pub sync_pattern: SyncPattern,
+    /// The vendor's SDK, if one compiles for it. No other SDK loads what that one compiled.
+    pub sdk_version: Option<String>,
 }
 
 impl DeviceInfo {
@@ -45,6 +47,7 @@ impl DeviceInfo {
             child_ids: Vec::new(),
             driver_ids: Vec::new(),
             sync_pattern: SyncPattern::default(),
+            sdk_version: None,
         }
     }
 
