@@ -1,9 +1,11 @@
 //! Development tasks: CI, benchmarks, bindings and the shim.
 
 mod bench;
+mod bindgen;
 mod cargo;
 mod ci;
 mod layering;
+mod shim;
 
 use std::ffi::OsString;
 
@@ -20,6 +22,10 @@ enum Task {
     Bench(bench::Bench),
     /// Run ONNX's node tests through the whole pipeline
     Conformance(Forwarded),
+    /// Regenerate the Rust bindings to the shim's header; needs libclang
+    Bindgen(bindgen::Bindgen),
+    /// Build the shim against your Poplar SDK, or type-check it
+    Shim(shim::Shim),
 }
 
 /// The arguments of a task that `xtask-onnx` runs. That is a package of its own so that the
@@ -43,5 +49,7 @@ fn main() -> Result<()> {
         Task::Ci => ci::run(),
         Task::Bench(bench) => bench.run(),
         Task::Conformance(task) => task.run_as("conformance"),
+        Task::Bindgen(task) => task.run(),
+        Task::Shim(task) => task.run(),
     }
 }

@@ -1,1 +1,12 @@
-//! Graphcore IPU devices through the vendor runtime, loaded at run time.
+#![doc = include_str!("../README.md")]
+
+mod backend;
+mod error;
+#[allow(unsafe_code)]
+mod ffi;
+mod program;
+mod provider;
+pub mod shim_source;
+
+pub use error::{HardwareError, LoadError, VendorErrorKind};
+pub use provider::HardwareProvider;
