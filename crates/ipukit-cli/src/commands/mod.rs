@@ -1,6 +1,7 @@
 //! One module for each subcommand.
 
 mod cache;
+mod cast;
 mod compile;
 mod completions;
 mod devices;
@@ -8,6 +9,7 @@ mod pack;
 mod report;
 mod run;
 mod schedule;
+mod shim_source;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -31,6 +33,10 @@ pub(crate) enum Command {
     Report(report::Arguments),
     /// List, verify or prune the cache of executables and profiles
     Cache(cache::Arguments),
+    /// Convert an .npy file to another element type, such as the IPU's 8-bit floats
+    Cast(cast::Arguments),
+    /// Write the source of the shim that connects ipukit to the Poplar SDK
+    ShimSource(shim_source::Arguments),
     /// Print a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -45,6 +51,8 @@ impl Command {
             Self::Devices(arguments) => devices::run(&arguments, context),
             Self::Report(arguments) => report::run(&arguments, context),
             Self::Cache(arguments) => cache::run(&arguments, context),
+            Self::Cast(arguments) => cast::run(&arguments, context),
+            Self::ShimSource(arguments) => shim_source::run(&arguments, context),
             Self::Completions(arguments) => completions::run(&arguments, context),
         }
     }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod caching;
+mod cast;
 mod compile;
 mod devices;
 mod general;
