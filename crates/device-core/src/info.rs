@@ -56,6 +56,18 @@ impl DeviceInfo {
         self.payload_kind == PayloadKind::Model
     }
 
+    /// Whether it runs programs that were compiled for `target`. The vendor's programs need only
+    /// the same layout; the model's estimates need every figure to match.
+    pub fn runs_programs_for(&self, target: &Target) -> bool {
+        match self.payload_kind {
+            PayloadKind::Model => target.fingerprint() == self.target.fingerprint(),
+            PayloadKind::Vendor => {
+                let twin = Self::new(self.device_type, target.clone(), self.payload_kind);
+                twin.fingerprint() == self.fingerprint()
+            }
+        }
+    }
+
     /// A digest that is equal for devices that can run each other's programs.
     ///
     /// For hardware and offline devices it covers the architecture, IPUs, tiles, tile memory and

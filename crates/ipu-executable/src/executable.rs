@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use device_core::Target;
+use device_core::{DeviceInfo, Target};
 
 use crate::container::{ALIGNMENT, Container, Tag};
 use crate::validate::validate;
@@ -146,6 +146,14 @@ impl Executable {
                 device: device.clone(),
             })
         }
+    }
+
+    /// Like [`check_target`](Self::check_target), but hardware may have another clock or rates.
+    pub fn check_device(&self, device: &DeviceInfo) -> Result<(), ExecutableError> {
+        if device.runs_programs_for(&self.plan.target) {
+            return Ok(());
+        }
+        self.check_target(&device.target)
     }
 
     fn with_section(&self, tag: Tag, content: &[u8]) -> Result<Self, ExecutableError> {

@@ -47,7 +47,7 @@ impl HardwareDevice {
     pub(crate) fn offline(shim: &Shim, settings: &DeviceSettings) -> Result<Self, HardwareError> {
         let handle = DeviceHandle::open_offline(shim, settings)?;
         let mut info = describe(shim, &handle, DeviceType::OfflineIpu)?;
-        if !can_run_programs_for(&info, &settings.target) {
+        if !info.runs_programs_for(&settings.target) {
             return Err(HardwareError::NoOfflineTarget {
                 wanted: settings.target.clone(),
                 offered: info.target,
@@ -66,11 +66,9 @@ impl HardwareDevice {
         options: &EngineOptions,
     ) -> Result<(Executable, Model), DeviceError> {
         let executable = Executable::from_image(image).map_err(DeviceError::invalid_image)?;
-        if !can_run_programs_for(&self.info, &executable.plan().target) {
-            executable
-                .check_target(&self.info.target)
-                .map_err(DeviceError::invalid_image)?;
-        }
+        executable
+            .check_device(&self.info)
+            .map_err(DeviceError::invalid_image)?;
         let onnx = executable
             .annotated_onnx()
             .ok_or(HardwareError::NotForHardware)?;
@@ -191,10 +189,4 @@ fn read_target(handle: &DeviceHandle) -> Result<Target, HardwareError> {
         facts.clock_hz = reported.clock_hz;
     }
     Target::from_facts(facts).map_err(HardwareError::ImpossibleTarget)
-}
-
-/// Whether the layouts match. Clocks and rates do not matter to the vendor's executables.
-fn can_run_programs_for(device: &DeviceInfo, target: &Target) -> bool {
-    let other = DeviceInfo::new(device.device_type, target.clone(), device.payload_kind);
-    other.fingerprint() == device.fingerprint()
 }

@@ -122,7 +122,7 @@ impl Session {
         self.device.find(wanted_ipus)?;
         let executable = Executable::load(path)?;
         let ipus = wanted_ipus.unwrap_or(executable.plan().target.ipus());
-        executable.check_target(self.device.find(Some(ipus))?.target())?;
+        executable.check_device(self.device.find(Some(ipus))?.info())?;
         Profiles::new(self)?.write(executable.plan())?;
         Ok(Program {
             form: Form::Linked(executable),
