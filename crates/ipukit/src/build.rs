@@ -148,7 +148,9 @@ impl Build<'_> {
             .field("model", self.model.bytes());
         key = if self.is_for_vendor() {
             let is_instrumented = self.profiles.cacher.wants_execution_profile();
+            let sdk_version = self.device.info().sdk_version.as_deref();
             key.field("vendor device", self.device.fingerprint().as_bytes())
+                .field("vendor SDK", sdk_version.unwrap_or_default())
                 .field("instrumented", [u8::from(is_instrumented)])
         } else {
             // Every software device runs the same payload, so they share entries.

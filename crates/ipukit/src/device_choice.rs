@@ -38,6 +38,8 @@ pub struct DeviceChoice {
     tiles: Option<u32>,
     environment: DeviceEnvironment,
     access_log: Option<AccessLog>,
+    #[cfg(feature = "hardware")]
+    hardware: ipu_hw_provider::HardwareProvider,
 }
 
 /// Where the chosen device comes from.
@@ -60,7 +62,8 @@ impl DeviceChoice {
     }
 
     /// Reads `POPTORCH_IPU_MODEL`, `POPTORCH_SMALL_IPU_MODEL`, `POPTORCH_IPU_MODEL_VERSION`,
-    /// `POPTORCH_WAIT_FOR_IPU`, `IPUKIT_POD_DIR` and the variables of [`AccessLog::from_env`].
+    /// `POPTORCH_WAIT_FOR_IPU`, `IPUKIT_POD_DIR`, `IPUKIT_SHIM` and the variables of
+    /// [`AccessLog::from_env`].
     pub fn from_env() -> Result<Self, DeviceError> {
         Self::from_variables(|name| std::env::var_os(name))
     }
@@ -71,6 +74,8 @@ impl DeviceChoice {
             environment: DeviceEnvironment::from_variables(&lookup)?,
             access_log: AccessLog::from_variables(&lookup)?,
             pod_folder: pod_folder.map(PathBuf::from),
+            #[cfg(feature = "hardware")]
+            hardware: ipu_hw_provider::HardwareProvider::from_variables(&lookup),
             ..Self::default()
         })
     }
@@ -280,6 +285,10 @@ impl DeviceChoice {
     fn providers(&self) -> Result<DeviceManager, DeviceError> {
         let manager = match self.source()? {
             Source::Hardware => self.with_hardware(DeviceManager::new())?,
+            // Without the model provider, whose offline device would stand in for the vendor's.
+            Source::Created(DeviceType::OfflineIpu) => {
+                return self.with_hardware(DeviceManager::new());
+            }
             Source::Pod | Source::Created(_) => DeviceManager::new(),
         };
         self.with_software(manager)
@@ -310,12 +319,18 @@ impl DeviceChoice {
         }
     }
 
+    #[cfg(feature = "hardware")]
     fn with_hardware(&self, manager: DeviceManager) -> Result<DeviceManager, DeviceError> {
-        Ok(manager)
+        Ok(manager.with_provider(self.hardware.clone()))
+    }
+
+    #[cfg(not(feature = "hardware"))]
+    fn with_hardware(&self, _: DeviceManager) -> Result<DeviceManager, DeviceError> {
+        Err(missing_feature("hardware"))
     }
 }
 
-#[cfg(not(feature = "model"))]
+#[cfg(not(all(feature = "model", feature = "hardware")))]
 fn missing_feature(feature: &str) -> DeviceError {
     let reason = format!("this build of ipukit lacks that device; enable its `{feature}` feature");
     DeviceError::Unavailable { reason }

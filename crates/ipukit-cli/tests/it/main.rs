@@ -6,6 +6,7 @@ mod cast;
 mod compile;
 mod devices;
 mod general;
+mod hardware;
 mod pack;
 mod report;
 mod run;
