@@ -5,7 +5,7 @@ use crate::Format;
 use crate::format::sealed::Code;
 
 /// Overflows are counted in 32-bit lanes, which are totalled after this many elements.
-pub(super) const COUNTING_RUN: usize = 1 << 16;
+pub(super) const COUNTING_RUN: usize = 4096;
 
 pub(super) fn encode<F: Format>(
     encoder: &Encoder<F>,

@@ -19,22 +19,41 @@ fn check_encoding<F: Format>(
         .iter()
         .map(|&value| reference.encode(value, overflow))
         .collect();
+    check_codes::<F>(values, &expected, converter(scale, overflow));
+}
+
+/// `expected` has each value's code, and whether it overflows.
+#[track_caller]
+fn check_codes<F: Format>(values: &[f32], expected: &[(u32, bool)], converter: Converter) {
     let overflows = expected
         .iter()
         .filter(|(_, overflowed)| *overflowed)
         .count();
     for instructions in InstructionSet::available() {
-        let converter = converter(scale, overflow).with_instructions(instructions);
+        let converter = converter.with_instructions(instructions);
         let (codes, overflowed) = converter.encode_to_vec::<F>(values);
-        for ((value, code), (expected, _)) in values.iter().zip(codes).zip(&expected) {
-            assert_eq!(
-                code.into(),
-                *expected,
-                "{value:e} to {} with {converter:?}",
-                F::DATA_TYPE
+        let mut pairs = codes.iter().zip(expected);
+        if let Some(at) = pairs.position(|(&code, expected)| code.into() != expected.0) {
+            let (value, code, name) = (values[at], codes[at].into(), F::DATA_TYPE);
+            panic!(
+                "{value:e} gave {name} {code:#x}, not {:#x}, with {converter:?}",
+                expected[at].0
             );
         }
         assert_eq!(overflowed, overflows, "{} with {converter:?}", F::DATA_TYPE);
+    }
+}
+
+/// The reference's answers for values of one sign, in order. Rounding is monotonic, so whatever
+/// lies between two values with one answer has that answer too.
+fn expect_in_order(values: &[f32], reference: &Reference, expected: &mut Vec<(u32, bool)>) {
+    let [first, last] = [0, values.len() - 1].map(|at| reference.encode(values[at], Overflow::Nan));
+    if first == last {
+        expected.resize(expected.len() + values.len(), first);
+    } else {
+        let (lower, upper) = values.split_at(values.len() / 2);
+        expect_in_order(lower, reference, expected);
+        expect_in_order(upper, reference, expected);
     }
 }
 
@@ -117,16 +136,17 @@ fn random_floats_encode_at_every_scale() {
 }
 
 #[test]
-#[ignore = "takes minutes: cargo test --release -p dtype-bridge -- --ignored"]
+#[ignore = "takes a minute or two: cargo test --release -p dtype-bridge -- --ignored"]
 fn every_float_encodes() {
     fn check<F: Format>() {
-        let scale = Log2Scale::default();
-        let reference = Reference::new::<F>(scale);
+        let reference = Reference::new::<F>(Log2Scale::default());
         for high in 0..=u32::from(u16::MAX) {
             let values: Vec<_> = (0..1 << 16)
                 .map(|low| f32::from_bits(high << 16 | low))
                 .collect();
-            check_encoding::<F>(&values, &reference, scale, Overflow::Nan);
+            let mut expected = Vec::with_capacity(values.len());
+            expect_in_order(&values, &reference, &mut expected);
+            check_codes::<F>(&values, &expected, Converter::default());
         }
     }
     for_each_format!(check);

@@ -7,15 +7,15 @@ use fastrand::Rng;
 
 use crate::reference::converter;
 
-/// Mostly ordinary numbers, so that groups with and without a special value both occur.
+/// Ordinary numbers, with special ones in one stretch so that both branches of a kernel are taken.
 fn sample_values(count: usize) -> Vec<f32> {
     let mut rng = Rng::with_seed(1);
     let special = [f32::NAN, f32::INFINITY, f32::MIN, 1e6, -0.0, 1e-40];
-    let mut next = || match rng.usize(..100) {
-        index if index < special.len() => special[index],
+    let next = |position| match rng.usize(..100) {
+        index if index < special.len() && (150..1000).contains(&position) => special[index],
         _ => (rng.f32() - 0.5) * 10_f32.powi(rng.i32(-6..2)),
     };
-    (0..count).map(|_| next()).collect()
+    (0..count).map(next).collect()
 }
 
 /// Converts `values` to and from `window` of larger buffers, and returns the buffers whole so that

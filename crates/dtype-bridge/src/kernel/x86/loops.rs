@@ -40,6 +40,12 @@ pub(super) trait Register: Lanes {
     fn sum(self) -> u32;
 }
 
+/// What encoding has seen, in each lane, of the current [`COUNTING_RUN`] of elements.
+struct Run<R> {
+    largest: R,
+    overflows: R,
+}
+
 #[inline(always)]
 pub(super) fn encode<R: Register, F: Format>(
     encoder: &Encoder<F>,
@@ -59,17 +65,20 @@ pub(super) fn encode<R: Register, F: Format>(
         .chunks(COUNTING_RUN)
         .zip(body.chunks_mut(COUNTING_RUN / step))
     {
-        let mut overflows = R::splat(0);
+        let mut run = Run {
+            largest: R::splat(0),
+            overflows: R::splat(0),
+        };
         for (values, destination) in values.chunks_exact(step).zip(body) {
             prefetch_after(values);
             let packed = match size_of::<F::Code>() {
-                1 => R::pack_u8(encode_group(encoder, values, &mut overflows)),
-                _ => R::pack_u16(encode_group(encoder, values, &mut overflows)),
+                1 => R::pack_u8(encode_group(encoder, values, &mut run)),
+                _ => R::pack_u16(encode_group(encoder, values, &mut run)),
             };
             // SAFETY: the fence follows the loop.
             unsafe { store(packed, destination, streaming) };
         }
-        total += overflows.sum() as usize;
+        total += run.overflows.sum() as usize;
     }
     fence(streaming);
     total
@@ -104,20 +113,20 @@ pub(super) fn decode<R: Register, F: Format>(
 fn encode_group<R: Register, F: Format, const N: usize>(
     encoder: &Encoder<F>,
     values: &[f32],
-    overflows: &mut R,
+    run: &mut Run<R>,
 ) -> [R; N] {
     let mut bits = [R::splat(0); N];
     let mut codes = bits;
-    let mut largest = R::splat(0);
     for index in 0..N {
         bits[index] = load(&values[index * R::LANES..]);
         codes[index] = encoder.round(bits[index]);
-        largest = largest.max(bits[index].abs_f32());
+        run.largest = run.largest.max(bits[index].abs_f32());
     }
-    // Overflows, infinities and NaNs are rare, and handling them is half the work.
-    if R::any(encoder.is_out_of_range(largest)) {
+    // Overflows, infinities and NaNs are rare, and handling them is half the work. After one,
+    // the rest of the run is handled in full, which costs less than a branch that keeps changing.
+    if R::any(encoder.is_out_of_range(run.largest)) {
         for (code, bits) in codes.iter_mut().zip(bits) {
-            *code = encoder.finish(bits, *code, overflows);
+            *code = encoder.finish(bits, *code, &mut run.overflows);
         }
     } else {
         for (code, bits) in codes.iter_mut().zip(bits) {
