@@ -54,7 +54,9 @@ pub enum LineProblem {
     #[error("this buffer is above the header; move the header to the top")]
     AboveHeader,
     /// The row adds up those above it.
-    #[error("this row looks like a total of those above; remove it, or give it another id if it is a buffer")]
+    #[error(
+        "this row looks like a total of those above; remove it, or give it another id if it is a buffer"
+    )]
     TotalRow,
     /// A row does not match the header.
     #[error(

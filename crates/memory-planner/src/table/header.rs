@@ -162,12 +162,11 @@ fn parse_buffer<'a>(
     has_inclusive_end: bool,
 ) -> Result<Buffer, LineProblem> {
     let time = |column: Column, addend: i64| {
-        (parse_integer(&without_exponent(cell(column))).and_then(|time| time.checked_add(addend))).ok_or_else(|| {
-            LineProblem::Time {
+        (parse_integer(&without_exponent(cell(column))).and_then(|time| time.checked_add(addend)))
+            .ok_or_else(|| LineProblem::Time {
                 column: column.name(),
                 text: cell(column).to_owned(),
-            }
-        })
+            })
     };
     let size = |column: Column| {
         parse_size(&without_exponent(cell(column))).map_err(|reason| LineProblem::Size {

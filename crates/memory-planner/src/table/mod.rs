@@ -60,7 +60,10 @@ impl BufferTable {
             }
         }
         if let Some(line) = table.total_line() {
-            return Err(CsvError::Line { line, problem: LineProblem::TotalRow });
+            return Err(CsvError::Line {
+                line,
+                problem: LineProblem::TotalRow,
+            });
         }
         Ok(table)
     }
@@ -131,7 +134,8 @@ impl BufferTable {
         let id = self.ids[above.len()].to_lowercase();
         let is_named_so = id.is_empty() || id.contains("total") || id == "sum";
         let sum: u128 = above.iter().map(|buffer| u128::from(buffer.size)).sum();
-        (is_named_so && above.len() > 1 && sum == u128::from(last.size)).then(|| self.lines[above.len()])
+        (is_named_so && above.len() > 1 && sum == u128::from(last.size))
+            .then(|| self.lines[above.len()])
     }
 
     fn push(&mut self, id: String, buffer: Buffer, line: Line) -> Result<(), CsvError> {

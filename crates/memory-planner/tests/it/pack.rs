@@ -178,6 +178,17 @@ fn a_generous_capacity_still_gives_the_smallest_arena() {
 }
 
 #[test]
+fn sizes_that_differ_by_rounding_still_fit() {
+    for seed in 0..5 {
+        let mut buffers = tiling(30, 100, seed);
+        for (buffer, rounding) in buffers.iter_mut().zip([0, 1, 2].into_iter().cycle()) {
+            buffer.size = buffer.size * 1000 - rounding;
+        }
+        assert_eq!(packed(&buffers, &within(100_000)).verdict(), Verdict::Fits);
+    }
+}
+
+#[test]
 fn results_are_repeatable_and_ignore_the_order_of_buffers() {
     let sized = |time: i64| {
         Buffer::new(

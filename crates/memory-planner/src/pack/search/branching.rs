@@ -1,4 +1,4 @@
-//! Which move to try next. These choices affect only how soon the search ends, never its verdict.
+//! Which move to try next.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -14,10 +14,19 @@ const BLAME_RETAINED: f32 = 0.7;
 /// Each attempt scales the measure by which it ranks an item by up to this much more.
 const RANK_NOISE: f32 = 0.3;
 
+/// Half of the attempts ignore steps in the skyline of up to 2^-n of the load, for an n in this
+/// range. Sizes that differ only by rounding would otherwise break every level into slivers.
+const NEGLIGIBLE_DEPTH_SHIFTS: Range<u32> = 8..14;
+
 pub(super) enum Next {
     Place(usize),
     /// The valley has no candidate.
     Fill(Range<usize>),
+    /// The valley is so shallow that it is better treated as level with its lower wall.
+    Smooth {
+        valley: Range<usize>,
+        wall: u64,
+    },
     Done,
 }
 
@@ -34,6 +43,8 @@ pub(super) struct Branching {
     ranks: Vec<(u64, u32, u64)>,
     /// Whether candidates that leave a simpler skyline go before those of a higher rank.
     prefers_flush: bool,
+    /// Valleys up to this deep are smoothed over.
+    negligible_depth: u64,
     /// Scratch: per boundary, the change in the number of candidates.
     candidate_steps: Vec<i32>,
 }
@@ -68,6 +79,7 @@ impl Branching {
                 .collect(),
             ranks: Vec::new(),
             prefers_flush: false,
+            negligible_depth: 0,
             candidate_steps: vec![0; layout.loads.len() + 1],
         }
     }
@@ -77,6 +89,12 @@ impl Branching {
         self.blame
             .iter_mut()
             .for_each(|blame| *blame *= BLAME_RETAINED);
+        let max_load = layout.loads.iter().max().unwrap_or(&0);
+        self.negligible_depth = if rng.bool() {
+            max_load >> rng.u32(NEGLIGIBLE_DEPTH_SHIFTS)
+        } else {
+            0
+        };
         self.prefers_flush = rng.u8(..3) == 0;
         let (busiest_first, by_area, by_pressure) = (rng.bool(), rng.bool(), rng.bool());
         let mut noise = 1.0;
@@ -118,11 +136,16 @@ impl Branching {
             let level = level_from(skyline, start);
             skyline.work += level.len() as u64;
             let walls = skyline.walls(&level);
-            if walls
-                .into_iter()
-                .flatten()
-                .all(|wall| wall > skyline.floors[start])
-            {
+            let lower_wall = walls.into_iter().flatten().min();
+            if lower_wall.is_none_or(|wall| wall > skyline.floors[start]) {
+                if let Some(wall) =
+                    lower_wall.filter(|&wall| self.can_smooth(skyline, &level, wall))
+                {
+                    return Next::Smooth {
+                        valley: level,
+                        wall,
+                    };
+                }
                 let Some((urgency, section)) = self.most_urgent_section(skyline, &level) else {
                     return Next::Fill(level);
                 };
@@ -136,6 +159,11 @@ impl Branching {
             }
             start = level.end;
         }
+    }
+
+    fn can_smooth(&self, skyline: &Skyline, valley: &Range<usize>, wall: u64) -> bool {
+        wall - skyline.floors[valley.start] <= self.negligible_depth
+            && (valley.clone()).all(|section| wall <= skyline.highest_start(section))
     }
 
     /// The first of the sections that unplaced items connect to the focus.

@@ -11,6 +11,7 @@
 
 mod branching;
 mod layout;
+mod moves;
 mod skyline;
 
 use fastrand::Rng;
@@ -86,11 +87,16 @@ fn descend(
     if !skyline.is_viable_at_start() {
         return Outcome::Impossible;
     }
+    let mut is_exhaustive = true;
     let (mut most_placed, mut dead_ends) = (0, 0);
     while skyline.work < budget {
         let mut step = match branching.next(skyline) {
             Next::Done => return Outcome::Placed(skyline.offsets()),
             Next::Place(item) => skyline.place(item),
+            Next::Smooth { valley, wall } => {
+                is_exhaustive = false;
+                skyline.smooth(valley, wall)
+            }
             Next::Fill(valley) => skyline.fill(valley),
         };
         if skyline.placed > most_placed {
@@ -99,7 +105,11 @@ fn descend(
         while let Err(dead_end) = step {
             branching.blame(dead_end.section);
             let Some(alternative) = skyline.backtrack(dead_end.cause) else {
-                return Outcome::Impossible;
+                return if is_exhaustive {
+                    Outcome::Impossible
+                } else {
+                    Outcome::GaveUp
+                };
             };
             dead_ends += 1;
             if dead_ends > patience {

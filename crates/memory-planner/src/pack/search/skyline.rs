@@ -1,4 +1,4 @@
-//! A partial placement: the moves that extend it, what follows from them, and how to undo them.
+//! A partial placement, the bound that shows when it is hopeless, and the log that undoes it.
 //!
 //! Everything beneath the skyline is decided, and every unplaced item will lie above it.
 
@@ -10,7 +10,7 @@ use super::layout::Layout;
 const FIXED_WORK: u64 = 40;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Status {
+pub(super) enum Status {
     /// It may be placed at its lowest offset.
     Supported,
     /// It must rest on an item that is not placed yet.
@@ -19,10 +19,10 @@ enum Status {
 }
 
 #[derive(Clone, Copy)]
-struct ItemState {
+pub(super) struct ItemState {
     /// The lowest offset that the item can still have; its offset, once placed.
-    lowest: u64,
-    status: Status,
+    pub(super) lowest: u64,
+    pub(super) status: Status,
 }
 
 /// A partial placement that cannot be completed.
@@ -35,7 +35,7 @@ pub(super) struct DeadEnd {
 
 pub(super) type Step = Result<(), DeadEnd>;
 
-enum MoveKind {
+pub(super) enum MoveKind {
     Place {
         item: usize,
     },
@@ -45,24 +45,24 @@ enum MoveKind {
     },
 }
 
-struct Move {
-    kind: MoveKind,
+pub(super) struct Move {
+    pub(super) kind: MoveKind,
     /// The sections that it touches; before the move they all had the same `floor`.
-    sections: Range<usize>,
+    pub(super) sections: Range<usize>,
     floor: u64,
     trail_len: usize,
 }
 
 pub(super) struct Skyline<'a> {
     pub(super) layout: &'a Layout,
-    height: u64,
+    pub(super) height: u64,
     /// Per section, the height of the skyline.
     pub(super) floors: Vec<u64>,
     /// Per section, the total size of its unplaced items.
     pub(super) remaining: Vec<u64>,
     /// Per boundary, the number of unplaced items that cross it.
     pub(super) crossings: Vec<u32>,
-    states: Vec<ItemState>,
+    pub(super) states: Vec<ItemState>,
     /// Per section, the item that last showed it to be viable. It mostly still does.
     witnesses: Vec<usize>,
     moves: Vec<Move>,
@@ -134,143 +134,8 @@ impl<'a> Skyline<'a> {
         ]
     }
 
-    /// Puts a candidate beneath all the unplaced items that it is live with.
-    pub(super) fn place(&mut self, item: usize) -> Step {
-        let layout = self.layout;
-        let (sections, size) = (&layout.items[item].sections, layout.items[item].size);
-        let offset = self.states[item].lowest;
-        let top = offset + size;
-        self.begin(MoveKind::Place { item }, sections);
-        self.set(item, offset, Status::Placed);
-        self.placed += 1;
-        self.floors[sections.clone()].fill(top);
-        self.remaining[sections.clone()]
-            .iter_mut()
-            .for_each(|load| *load -= size);
-        self.crossings[sections.start + 1..sections.end]
-            .iter_mut()
-            .for_each(|count| *count -= 1);
-
-        let mut affected = sections.clone();
-        self.work += layout.neighbours[item].len() as u64;
-        for &other in &layout.neighbours[item] {
-            if self.states[other].status == Status::Placed {
-                continue;
-            }
-            let lowest = self.offset_from(other, top, sections)?;
-            if lowest >= self.states[other].lowest {
-                self.set(other, lowest, Status::Supported);
-                affected = hull(&affected, &layout.items[other].sections);
-            }
-            // Two items of one lifetime that lie on each other can trade places, so one order is
-            // enough: that of the items.
-            if layout.is_unconstrained
-                && other < item
-                && layout.items[other].sections == *sections
-                && self.states[other].lowest == top
-            {
-                self.set(other, top + 1, Status::Waiting);
-            }
-        }
-        self.check(affected)
-    }
-
-    /// Gives up the space in a valley that has no candidate, up to its lower wall.
-    pub(super) fn fill(&mut self, valley: Range<usize>) -> Step {
-        let layout = self.layout;
-        let floor = self.floors[valley.start];
-        let walls = self.walls(&valley);
-        let cause = valley.start - usize::from(walls[0].is_some())
-            ..valley.end + usize::from(walls[1].is_some());
-        let dead_end = || DeadEnd {
-            section: valley.start,
-            cause: valley.clone(),
-        };
-        let wall = walls.into_iter().flatten().min().ok_or_else(dead_end)?;
-        self.begin(MoveKind::Forced { cause }, &valley);
-        self.floors[valley.clone()].fill(wall);
-        for index in layout.items_starting_in(&valley) {
-            let item = &layout.items[index];
-            if self.states[index].status == Status::Placed || item.sections.end > valley.end {
-                continue;
-            }
-            // The item could drop into the space given up, and that placement is explored too.
-            if self.offset_from(index, floor, &valley)? + item.size <= wall {
-                return Err(dead_end());
-            }
-            self.postpone(index, wall, &valley)?;
-        }
-        self.check(valley)
-    }
-
-    /// Undoes moves back to the last placement that touches `cause`, and takes its alternative.
-    /// `None` means that there is no such placement, so the dead end was unavoidable.
-    pub(super) fn backtrack(&mut self, mut cause: Range<usize>) -> Option<Step> {
-        loop {
-            let undone = self.undo()?;
-            if undone.sections.end <= cause.start || cause.end <= undone.sections.start {
-                continue;
-            }
-            match undone.kind {
-                MoveKind::Place { item } => {
-                    return Some(self.reject(item, hull(&cause, &undone.sections)));
-                }
-                MoveKind::Forced { cause: earlier } => cause = hull(&cause, &earlier),
-            }
-        }
-    }
-
-    /// Rules that some unplaced item lies beneath `item`.
-    fn reject(&mut self, item: usize, cause: Range<usize>) -> Step {
-        let layout = self.layout;
-        let rejected = &layout.items[item];
-        let sections = &rejected.sections;
-        self.begin(MoveKind::Forced { cause }, sections);
-        self.work += layout.neighbours[item].len() as u64;
-        let thinnest = (layout.neighbours[item].iter())
-            .filter(|&&other| self.states[other].status != Status::Placed)
-            .map(|&other| layout.items[other].size)
-            .min()
-            .ok_or_else(|| DeadEnd {
-                section: sections.start,
-                cause: sections.clone(),
-            })?;
-        let address = self.floors[sections.start] + thinnest;
-        self.postpone(item, address, sections)?;
-
-        // An identical item would only fail in the same way.
-        for twin in layout.items_starting_in(&(sections.start..sections.start + 1)) {
-            let other = &layout.items[twin];
-            if layout.is_unconstrained
-                && (other.size, &other.sections) == (rejected.size, sections)
-                && self.states[twin].status == Status::Supported
-            {
-                self.postpone(twin, address, sections)?;
-            }
-        }
-        self.check(sections.clone())
-    }
-
-    /// Makes an item wait for a support that reaches `address`, for reasons within `cause`.
-    fn postpone(&mut self, item: usize, address: u64, cause: &Range<usize>) -> Step {
-        let lowest = self.offset_from(item, address, cause)?;
-        self.set(item, lowest.max(self.states[item].lowest), Status::Waiting);
-        Ok(())
-    }
-
-    /// The lowest offset of an item that was pushed up to `address` by the sections in `cause`.
-    fn offset_from(&self, item: usize, address: u64, cause: &Range<usize>) -> Result<u64, DeadEnd> {
-        let item = &self.layout.items[item];
-        (item.offset_from(address))
-            .filter(|&offset| item.end_at(offset) <= self.height)
-            .ok_or_else(|| DeadEnd {
-                section: cause.start.max(item.sections.start),
-                cause: cause.clone(),
-            })
-    }
-
     /// In each section, some unplaced item must start low enough for the rest to fit above it.
-    fn check(&mut self, sections: Range<usize>) -> Step {
+    pub(super) fn check(&mut self, sections: Range<usize>) -> Step {
         self.work += sections.len() as u64;
         for section in sections {
             let highest_start = self.highest_start(section);
@@ -334,7 +199,7 @@ impl<'a> Skyline<'a> {
         ]
     }
 
-    fn begin(&mut self, kind: MoveKind, sections: &Range<usize>) {
+    pub(super) fn begin(&mut self, kind: MoveKind, sections: &Range<usize>) {
         self.work += FIXED_WORK;
         self.moves.push(Move {
             kind,
@@ -344,12 +209,27 @@ impl<'a> Skyline<'a> {
         });
     }
 
-    fn set(&mut self, item: usize, lowest: u64, status: Status) {
+    /// Marks an item as placed at its lowest offset.
+    pub(super) fn lay(&mut self, index: usize) {
+        let item = &self.layout.items[index];
+        let (sections, offset) = (&item.sections, self.states[index].lowest);
+        self.set(index, offset, Status::Placed);
+        self.placed += 1;
+        self.floors[sections.clone()].fill(offset + item.size);
+        self.remaining[sections.clone()]
+            .iter_mut()
+            .for_each(|load| *load -= item.size);
+        self.crossings[sections.start + 1..sections.end]
+            .iter_mut()
+            .for_each(|count| *count -= 1);
+    }
+
+    pub(super) fn set(&mut self, item: usize, lowest: u64, status: Status) {
         self.trail.push((item, self.states[item]));
         self.states[item] = ItemState { lowest, status };
     }
 
-    fn undo(&mut self) -> Option<Move> {
+    pub(super) fn undo(&mut self) -> Option<Move> {
         let undone = self.moves.pop()?;
         for (item, state) in self.trail.drain(undone.trail_len..).rev() {
             self.states[item] = state;
@@ -371,6 +251,6 @@ impl<'a> Skyline<'a> {
 }
 
 /// The smallest range that holds both.
-fn hull(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+pub(super) fn hull(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
     a.start.min(b.start)..a.end.max(b.end)
 }
