@@ -21,6 +21,8 @@ pub(crate) enum Bench {
     Cast(cast::Cast),
     /// Placement, against the max load and MiniMalloc
     Pack(pack::Pack),
+    /// Arenas of compiled models, against their peaks
+    Arena(Forwarded),
 }
 
 impl Bench {
@@ -31,6 +33,7 @@ impl Bench {
             Self::Cache(task) => task.run_as("bench-cache"),
             Self::Cast(bench) => bench.run(),
             Self::Pack(bench) => bench.run(),
+            Self::Arena(task) => task.run_as("bench-arena"),
         }
     }
 }
