@@ -4,15 +4,20 @@ use std::path::Path;
 
 use ipukit::cache::{Cache, Key};
 use ipukit::device::DeviceType;
+use ipukit::executable::{Executable, ExecutableError};
 use ipukit::report::Profile;
 use ipukit::tensor::compare;
 use ipukit::tensor::numpy::read_npz;
 use ipukit::{CompileOptions, DeviceChoice, IpuCount, Session};
 
-fn assert_runs(executable: impl AsRef<Path>) {
+fn session() -> Session {
     let device = DeviceChoice::new().with_type(DeviceType::Sim).with_tiles(4);
     let options = CompileOptions::default().with_ipus(IpuCount::Exactly(2));
-    let session = Session::new(device).with_options(options);
+    Session::new(device).with_options(options)
+}
+
+fn assert_runs(executable: impl AsRef<Path>) {
+    let session = session();
     let inputs = read_npz("tests/version-1/inputs.npz").unwrap();
     let run = session
         .run(session.open(executable).unwrap(), &inputs)
@@ -47,4 +52,35 @@ fn a_version_1_cache_entry_is_found_runs_and_has_a_readable_profile() {
     entry.profile().unwrap().restore(&folder).unwrap();
     let profile = Profile::read(folder.path().join("profile.pop")).unwrap();
     assert_eq!(profile.tile_bytes().count(), 8);
+}
+
+/// Whatever validation lets through must be safe to report on, load and run.
+#[test]
+fn fuzz_running_a_plan_with_right_checksums() {
+    let image = std::fs::read("tests/version-1/model.poplar").unwrap();
+    // The first row of the section table gives the plan's offset and length.
+    let number = |at: usize| u64::from_le_bytes(image[at..][..8].try_into().unwrap()) as usize;
+    let plan_section = number(64)..number(64) + number(72);
+    let inputs = read_npz("tests/version-1/inputs.npz").unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let (session, path) = (session(), folder.path().join("mutant.poplar"));
+    fuzz_harness::fuzz(&[&image[plan_section.clone()]], 500, |plan| {
+        let mut mutant = image.clone();
+        mutant.splice(plan_section.clone(), plan.iter().copied());
+        let Ok(mutant) = Executable::from_verified_image(mutant.into()) else {
+            return;
+        };
+        let plan = mutant.plan();
+        assert!(!Profile::from_plan(plan).html().is_empty());
+        let sealed = Executable::new::<ExecutableError>(plan.clone(), |id| Ok(mutant.weight(id)));
+        std::fs::write(&path, sealed.unwrap().image()).unwrap();
+        let run = (session.open(&path)).and_then(|program| session.run(program, &inputs));
+        for (name, tensor) in run.iter().flat_map(|run| &run.outputs) {
+            let mut types = plan
+                .outputs
+                .iter()
+                .map(|port| &plan.tensor(port.tensor).tensor_type);
+            assert!(types.any(|it| it == tensor.tensor_type()), "{name}");
+        }
+    });
 }
