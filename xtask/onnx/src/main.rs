@@ -1,9 +1,11 @@
 //! The development tasks that need the whole ONNX pipeline.
 //!
-//! `cargo xtask` forwards to the subcommands `conformance`, `bench-run` and `bench-cache`.
+//! `cargo xtask` forwards to these subcommands.
 
 mod bench_arena;
 mod bench_cache;
+mod bench_fit;
+mod memory;
 
 use anyhow::Result;
 use clap::Parser;
@@ -14,11 +16,14 @@ enum Task {
     BenchArena(bench_arena::Arguments),
     /// Cache lookups and warm compiles
     BenchCache(bench_cache::Arguments),
+    /// Compile time and memory of full-size models, and the cycle estimate
+    BenchFit(bench_fit::Arguments),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::BenchArena(arguments) => bench_arena::run(&arguments),
         Task::BenchCache(arguments) => bench_cache::run(&arguments),
+        Task::BenchFit(arguments) => bench_fit::run(&arguments),
     }
 }

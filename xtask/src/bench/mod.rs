@@ -17,6 +17,8 @@ pub(crate) enum Bench {
     Run(Forwarded),
     /// Cache lookups and warm compiles
     Cache(Forwarded),
+    /// Compile time and memory of full-size models, and the cycle estimate
+    Fit(Forwarded),
     /// Float conversion, against a plain copy
     Cast(cast::Cast),
     /// Placement, against the max load and MiniMalloc
@@ -31,6 +33,7 @@ impl Bench {
             Self::Schedule(bench) => bench.run(),
             Self::Run(task) => task.run_as("bench-run"),
             Self::Cache(task) => task.run_as("bench-cache"),
+            Self::Fit(task) => task.run_as("bench-fit"),
             Self::Cast(bench) => bench.run(),
             Self::Pack(bench) => bench.run(),
             Self::Arena(task) => task.run_as("bench-arena"),
