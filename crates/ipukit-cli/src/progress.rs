@@ -4,8 +4,9 @@ use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use tracing::Subscriber;
+use tracing::field::Field;
 use tracing::span::Id;
+use tracing::{Event, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
@@ -60,6 +61,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Progress {
         if let Some(span) = context.span(id) {
             self.0.set_prefix(span.name());
         }
+    }
+
+    /// An event's `progress` field says how far its phase has come.
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        event.record(&mut |field: &Field, value: &dyn std::fmt::Debug| {
+            if field.name() == "progress" {
+                self.set_detail(format!("{value:?}"));
+            }
+        });
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {

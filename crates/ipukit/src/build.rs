@@ -124,7 +124,7 @@ impl Build<'_> {
         let options = self.profiles.vendor_options();
         let prepared = device.prepare(image, &options, |done, total| {
             tracing::info!(
-                progress = format!("{done} of {total}"),
+                progress = format_args!("{done} of {total}"),
                 "vendor compilation"
             );
         })?;
