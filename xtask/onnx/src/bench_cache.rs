@@ -128,7 +128,7 @@ fn bench_warm_compile(path: &Path, binary: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-fn shapes_for(model: &Model) -> Shapes {
+pub(crate) fn shapes_for(model: &Model) -> Shapes {
     let dims = model
         .inputs()
         .iter()

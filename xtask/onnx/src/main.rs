@@ -6,6 +6,8 @@ mod bench_arena;
 mod bench_cache;
 mod bench_fit;
 mod memory;
+mod bench_run;
+mod conformance;
 
 use anyhow::Result;
 use clap::Parser;
@@ -18,6 +20,10 @@ enum Task {
     BenchCache(bench_cache::Arguments),
     /// Compile time and memory of full-size models, and the cycle estimate
     BenchFit(bench_fit::Arguments),
+    /// Run time and host memory of the IPU model, against onnxruntime
+    BenchRun(bench_run::Arguments),
+    /// ONNX's node tests through the whole pipeline
+    Conformance(conformance::Arguments),
 }
 
 fn main() -> Result<()> {
@@ -25,5 +31,7 @@ fn main() -> Result<()> {
         Task::BenchArena(arguments) => bench_arena::run(&arguments),
         Task::BenchCache(arguments) => bench_cache::run(&arguments),
         Task::BenchFit(arguments) => bench_fit::run(&arguments),
+        Task::BenchRun(arguments) => bench_run::run(&arguments),
+        Task::Conformance(arguments) => conformance::run(&arguments),
     }
 }

@@ -1,0 +1,121 @@
+//! Runs one node test.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use ipukit::onnx::{Graph, ImportError, ImportOptions, Model, UnsupportedNode};
+use ipukit::tensor::{DataType, NamedTensors, Tensor};
+use ipukit::{Session, Shapes};
+use prost::encoding::bytes::encode;
+
+use super::judge::{Verdict, judge};
+
+/// For these two, the archive disagrees with onnxruntime and with later ONNX releases. The values
+/// are onnxruntime's.
+const CORRECTIONS: [(&str, &[f32]); 2] = [
+    (
+        "test_resize_downsample_scales_linear_align_corners",
+        &[1.0, 4.0],
+    ),
+    (
+        "test_resize_downsample_scales_cubic_align_corners",
+        &[1.0, 2.5, 4.0, 7.0, 8.5, 10.0, 13.0, 14.5, 16.0],
+    ),
+];
+
+/// The verdict and its detail, which for a refusal is the op's name.
+pub(super) fn run(session: &Session, folder: &Path) -> Result<(Verdict, String)> {
+    let (path, data) = (folder.join("model.onnx"), folder.join("test_data_set_0"));
+    let model = Model::load(&path)?;
+    let mut inputs = read_inputs(&model, &data)?;
+    let (shapes, imported) = bind_shape_inputs(&model, &mut inputs);
+    let compiled = session.compile(&path, &shapes);
+    let outputs = match compiled.and_then(|program| session.run(program, &inputs)) {
+        Ok(run) => run.outputs,
+        Err(error) => {
+            let message = format!("{:#}", anyhow::Error::from(error));
+            let mut ops = unsupported(&imported).into_iter().map(|node| node.op_type);
+            let named = ops.find(|op| message.contains(op));
+            return Ok((Verdict::Refused, named.context(message)?));
+        }
+    };
+    let graph = imported?;
+    let is_random = graph
+        .nodes()
+        .iter()
+        .any(|node| node.op_type.starts_with("Random"));
+    let mut worst = (Verdict::Pass, String::new());
+    for (index, output) in graph.outputs().iter().enumerate() {
+        let mut expected = read_tensor(&data.join(format!("output_{index}.pb")))?;
+        if let Some((_, values)) = CORRECTIONS.iter().find(|(name, _)| folder.ends_with(name)) {
+            expected = Tensor::from_slice(expected.shape(), values)?;
+        }
+        worst = worst.max(judge(&expected, &outputs[&output.name], is_random));
+    }
+    Ok(worst)
+}
+
+/// The inputs that are tensors of a supported type. The others get their node refused.
+fn read_inputs(model: &Model, data: &Path) -> Result<NamedTensors> {
+    let mut inputs = NamedTensors::new();
+    for (index, input) in model.inputs().iter().enumerate() {
+        if input.data_type != DataType::Undefined {
+            let tensor = read_tensor(&data.join(format!("input_{index}.pb")))?;
+            inputs.insert(input.name.clone(), tensor);
+        }
+    }
+    Ok(inputs)
+}
+
+/// Moves the inputs that shapes depend on out of `inputs` and makes them constants, as exporters do.
+fn bind_shape_inputs(
+    model: &Model,
+    inputs: &mut NamedTensors,
+) -> (Shapes, Result<Graph, ImportError>) {
+    let mut shapes = Shapes::of(inputs);
+    loop {
+        let imported = model.import(&shapes.import_options());
+        let needed = unsupported(&imported)
+            .into_iter()
+            .flat_map(|node| node.needs_constant);
+        let bound: Vec<_> = needed
+            .filter_map(|name| inputs.remove_entry(&name))
+            .collect();
+        if bound.is_empty() {
+            return (shapes, imported);
+        }
+        shapes.constants.extend(bound);
+    }
+}
+
+fn unsupported(imported: &Result<Graph, ImportError>) -> Vec<UnsupportedNode> {
+    match imported {
+        Ok(graph) => graph.unsupported_nodes().cloned().collect(),
+        Err(ImportError::Unresolved {
+            unsupported_nodes, ..
+        }) => unsupported_nodes.clone(),
+        Err(_) => Vec::new(),
+    }
+}
+
+/// Reads a `TensorProto` by wrapping it in a model whose only weight and output it is.
+fn read_tensor(path: &Path) -> Result<Tensor> {
+    let field = |tag, value: Vec<u8>| {
+        let mut bytes = Vec::new();
+        encode(tag, &value, &mut bytes);
+        bytes
+    };
+    let name = || b"tensor".to_vec();
+    let file = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
+    let initializer = field(5, [file, field(8, name())].concat());
+    let output = field(12, field(1, name()));
+    let model = [
+        field(7, [initializer, output].concat()),
+        field(8, Vec::new()),
+    ];
+    let graph = Model::from_bytes(model.concat())?.import(&ImportOptions::new())?;
+    ensure!(graph.values().len() == 1, "{path:?} is not one tensor");
+    let value = graph.outputs()[0].value;
+    let tensor_type = graph.value(value).tensor_type.clone();
+    Ok(Tensor::new(tensor_type, graph.constant_data(value)?)?)
+}
