@@ -1,7 +1,7 @@
 //! Turns a dense 2-D convolution into a pointwise one over its patches.
 //!
-//! tract multiplies pointwise convolutions at full speed but gathers patches element by element.
-//! Copying them a row at a time makes the others two to three times faster.
+//! tract multiplies pointwise convolutions at full speed but gathers patches element by element,
+//! where here they are copied a row at a time.
 
 use super::elements::{Lane, lanes};
 use super::window::Window;

@@ -58,7 +58,8 @@ pub(super) fn in_float32(call: &Call, plan: fn(&Call) -> Result<Plan>) -> Result
 
 /// Changes the outputs that are to be rounded, and returns the new element type of those.
 fn round_output_types(call: &Call, outputs: &mut [TensorType]) -> Result<Vec<Option<DataType>>> {
-    let half = call.data_type(0)?;
+    // RMSNormalization alone gives the type of its scale.
+    let half = call.data_type(usize::from(call.op_type == "RMSNormalization"))?;
     let round = |(index, output): (usize, &mut TensorType)| {
         let is_statistic = index > 0 && call.op_type == "LayerNormalization";
         if !is_half(half) || is_statistic || output.data_type() != DataType::Float32 {

@@ -23,7 +23,7 @@ fn small_inputs(graph: &Graph) -> NamedTensors {
     let input = |&id| {
         let value = graph.value(id);
         let width = value.tensor_type.element_bytes();
-        let byte = |at: usize| u8::from(at % (2 * width) == 0);
+        let byte = |at: usize| u8::from(at.is_multiple_of(2 * width));
         let bytes: Vec<_> = (0..value.tensor_type.byte_len()).map(byte).collect();
         let tensor = Tensor::new(value.tensor_type.clone(), bytes).unwrap();
         (value.name.clone(), tensor)
