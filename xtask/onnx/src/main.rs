@@ -5,9 +5,9 @@
 mod bench_arena;
 mod bench_cache;
 mod bench_fit;
-mod memory;
 mod bench_run;
 mod conformance;
+mod memory;
 
 use anyhow::Result;
 use clap::Parser;

@@ -13,6 +13,7 @@ use ipukit::tensor::numpy::write_npz;
 use ipukit::{DeviceChoice, Runner, Session};
 
 use crate::bench_cache::shapes_for;
+use crate::memory::peak_resident_bytes;
 
 const TARGET_TIME_RATIO: f64 = 2.0;
 const TARGET_WEIGHT_FACTOR: f64 = 2.5;
@@ -128,14 +129,4 @@ fn peak_bytes_of_run(model: &Path) -> Result<f64> {
     let output = child.stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{model:?} did not run");
     Ok(String::from_utf8(output.stdout)?.trim().parse()?)
-}
-
-fn peak_resident_bytes() -> Result<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").context("this needs Linux")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    let kibibytes = line.and_then(|line| line.split_whitespace().next());
-    Ok(kibibytes
-        .context("the kernel reports no VmHWM")?
-        .parse::<u64>()?
-        * 1024)
 }
