@@ -1,6 +1,7 @@
 //! Loops over whole registers. The ragged ends of a slice take the portable path.
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _mm_sfence};
+use std::slice;
 
 use crate::Format;
 use crate::kernel::lanes::Lanes;
@@ -10,13 +11,20 @@ use crate::kernel::{Decoder, Encoder};
 /// Outputs of this size are written around the cache. They would not stay in it, and an ordinary
 /// store first reads the line that it is about to overwrite.
 const STREAMING_BYTES: usize = 8 << 20;
-const CACHE_LINE_BYTES: usize = 64;
+const CACHE_LINE_BYTES: usize = size_of::<CacheLine>();
+const MAX_REGISTERS_PER_LINE: usize = 2;
 /// The hardware's own prefetching stops at each page boundary.
 const PREFETCH_BYTES: usize = 2048;
+
+/// Output is stored a whole line at a time. A streamed line that waits half written may be sent
+/// to memory in pieces, which is far slower.
+#[repr(C, align(64))]
+struct CacheLine([u8; 64]);
 
 /// A register of 32-bit lanes, for which any bits are valid.
 pub(super) trait Register: Lanes {
     const LANES: usize = size_of::<Self>() / size_of::<u32>();
+    const PER_LINE: usize = CACHE_LINE_BYTES / size_of::<Self>();
 
     /// Zero-extends `LANES` elements of 1, 2 or 4 bytes.
     ///
@@ -53,14 +61,14 @@ pub(super) fn encode<R: Register, F: Format>(
     codes: &mut [F::Code],
 ) -> usize {
     let streaming = size_of_val(codes) >= STREAMING_BYTES;
-    // SAFETY: codes and registers are plain bits.
-    let (head, body, tail) = unsafe { codes.align_to_mut::<R>() };
+    // SAFETY: codes and lines are plain bits.
+    let (head, body, tail) = unsafe { codes.align_to_mut::<CacheLine>() };
     let (head_values, values) = values.split_at(head.len());
     let (values, tail_values) = values.split_at(values.len() - tail.len());
     let mut total =
         portable::encode(encoder, head_values, head) + portable::encode(encoder, tail_values, tail);
 
-    let step = size_of::<R>() / size_of::<F::Code>();
+    let step = CACHE_LINE_BYTES / size_of::<F::Code>();
     for (values, body) in values
         .chunks(COUNTING_RUN)
         .zip(body.chunks_mut(COUNTING_RUN / step))
@@ -71,12 +79,15 @@ pub(super) fn encode<R: Register, F: Format>(
         };
         for (values, destination) in values.chunks_exact(step).zip(body) {
             prefetch_after(values);
-            let packed = match size_of::<F::Code>() {
-                1 => R::pack_u8(encode_group(encoder, values, &mut run)),
-                _ => R::pack_u16(encode_group(encoder, values, &mut run)),
-            };
+            let mut line = [R::splat(0); MAX_REGISTERS_PER_LINE];
+            for (packed, values) in line.iter_mut().zip(values.chunks_exact(step / R::PER_LINE)) {
+                *packed = match size_of::<F::Code>() {
+                    1 => R::pack_u8(encode_group(encoder, values, &mut run)),
+                    _ => R::pack_u16(encode_group(encoder, values, &mut run)),
+                };
+            }
             // SAFETY: the fence follows the loop.
-            unsafe { store(packed, destination, streaming) };
+            unsafe { store(line, destination, streaming) };
         }
         total += run.overflows.sum() as usize;
     }
@@ -91,17 +102,21 @@ pub(super) fn decode<R: Register, F: Format>(
     values: &mut [f32],
 ) {
     let streaming = size_of_val(values) >= STREAMING_BYTES;
-    // SAFETY: floats and registers are plain bits.
-    let (head, body, tail) = unsafe { values.align_to_mut::<R>() };
+    // SAFETY: floats and lines are plain bits.
+    let (head, body, tail) = unsafe { values.align_to_mut::<CacheLine>() };
     let (head_codes, codes) = codes.split_at(head.len());
     let (codes, tail_codes) = codes.split_at(codes.len() - tail.len());
     portable::decode(decoder, head_codes, head);
     portable::decode(decoder, tail_codes, tail);
 
-    for (codes, destination) in codes.chunks_exact(R::LANES).zip(body) {
+    for (codes, destination) in codes.chunks_exact(R::LANES * R::PER_LINE).zip(body) {
         prefetch_after(codes);
+        let mut line = [R::splat(0); MAX_REGISTERS_PER_LINE];
+        for (widened, codes) in line.iter_mut().zip(codes.chunks_exact(R::LANES)) {
+            *widened = decoder.widen(load(codes));
+        }
         // SAFETY: the fence follows the loop.
-        unsafe { store(decoder.widen(load::<R, _>(codes)), destination, streaming) };
+        unsafe { store(line, destination, streaming) };
     }
     fence(streaming);
 }
@@ -142,16 +157,27 @@ fn load<R: Register, T>(elements: &[T]) -> R {
     unsafe { R::load(elements[..R::LANES].as_ptr()) }
 }
 
+/// Stores the first `R::PER_LINE` registers.
+///
 /// # Safety
 ///
-/// [`fence`] must run before anything else touches `destination`.
+/// [`fence`] must run before anything else touches `line`.
 #[inline(always)]
-unsafe fn store<R: Register>(register: R, destination: &mut R, streaming: bool) {
-    if streaming {
-        // SAFETY: the caller runs the fence.
-        unsafe { register.stream(destination) }
-    } else {
-        *destination = register;
+unsafe fn store<R: Register>(
+    registers: [R; MAX_REGISTERS_PER_LINE],
+    line: &mut CacheLine,
+    streaming: bool,
+) {
+    // SAFETY: registers are plain bits, and a line is aligned for that many of them.
+    let destinations =
+        unsafe { slice::from_raw_parts_mut((&raw mut *line).cast::<R>(), R::PER_LINE) };
+    for (register, destination) in registers.into_iter().zip(destinations) {
+        if streaming {
+            // SAFETY: the caller runs the fence.
+            unsafe { register.stream(destination) }
+        } else {
+            *destination = register;
+        }
     }
 }
 
