@@ -13,7 +13,6 @@ mod progress;
 mod summary;
 mod table;
 mod tensor_files;
-mod units;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;

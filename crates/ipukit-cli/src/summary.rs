@@ -7,12 +7,12 @@ use anyhow::{Result, anyhow};
 use ipukit::compiler::Shortfall;
 use ipukit::executable::{Action, Plan, Stage, Step, TensorDef, Verdict};
 use ipukit::report::Profile;
+use ipukit::report::units::{bytes, count, percent, seconds};
 use ipukit::{CacheStatus, Program};
 use serde_json::{Value, json};
 
 use crate::console::Console;
 use crate::exit::Exit;
-use crate::units::{bytes, count, seconds};
 
 /// The width of the labels in the text.
 const LABEL_WIDTH: usize = 9;
@@ -243,8 +243,4 @@ fn caveat(plan: &Plan) -> String {
         "\"Fits\" counts weights and activations. It leaves out code, stacks, exchange\n\
          buffers and kernel scratch, for which {reserve} of each tile is reserved."
     )
-}
-
-fn percent(part: u64, whole: u64) -> String {
-    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }

@@ -6,6 +6,7 @@ mod profile;
 mod program;
 mod render;
 mod store;
+pub mod units;
 
 pub use error::{ProfileError, ReadFault};
 pub use overview::{MemoryOverview, Overview, PlanOverview, Producer, StageOverview, TargetInfo};

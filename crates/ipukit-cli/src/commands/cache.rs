@@ -6,10 +6,11 @@ use std::time::UNIX_EPOCH;
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, Subcommand};
 use ipukit::cache::{Cache, CacheError, EntryInfo};
+use ipukit::report::units;
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
-use crate::{Context, table, units};
+use crate::{Context, table};
 
 /// Enough of a key to tell entries apart and to find the file.
 const SHORT_KEY_DIGITS: usize = 12;

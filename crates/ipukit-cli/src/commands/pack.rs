@@ -9,10 +9,11 @@ use clap::Args;
 use ipukit::planner::{
     BufferTable, PackError, PackOptions, Placement, Verdict, Violation, pack, parse_size,
 };
+use ipukit::report::units;
 use serde_json::{Value, json};
 
+use crate::Context;
 use crate::exit::Exit;
-use crate::{Context, units};
 
 #[derive(Args)]
 #[command(after_help = "\

@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use ipukit::device::DeviceInfo;
 use ipukit::onnx::Model;
+use ipukit::report::units;
 use ipukit::tensor::{NamedTensors, Tensor};
 use ipukit::{Program, Run, Session, Shapes};
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ use crate::exit::Exit;
 use crate::expectation::Expectation;
 use crate::files::title_of;
 use crate::summary::Summary;
-use crate::{Context, tensor_files, units};
+use crate::{Context, tensor_files};
 
 /// How many outputs, and how many values of each, the summary shows.
 const SHOWN_OUTPUTS: usize = 8;

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use ipu_executable::Verdict;
 use serde::Serialize;
 
-use super::format::{bytes, grouped, percent, printable};
+use super::printable;
 use crate::profile::Content;
 use crate::program::{Program, Stage};
+use crate::units::{bytes, count, percent};
 use crate::{Overview, Profile, TargetInfo};
 
 /// Nothing in these can control a terminal.
@@ -74,7 +75,7 @@ impl Findings {
         let headline = if overview.fits {
             format!("Fits on {}", chips(target))
         } else {
-            let tiles = grouped(memory.overfull_tiles);
+            let tiles = count(memory.overfull_tiles);
             reasons.push(format!("Tiles that are out of memory: {tiles}."));
             format!("Out of memory on {}", chips(target))
         };
@@ -108,7 +109,7 @@ fn describe(target: &TargetInfo) -> String {
     let Some(tile_bytes) = target.bytes_per_tile.map(bytes) else {
         return format!("{chips}, with no memory limit");
     };
-    let tiles = grouped(target.tiles_per_ipu.into());
+    let tiles = count(target.tiles_per_ipu.into());
     let each = if target.ipus > 1 { "each " } else { "" };
     let gigahertz = target.clock_hz as f64 / 1e9;
     format!("{chips}, {each}with {tiles} tiles of {tile_bytes} at {gigahertz:.2} GHz")

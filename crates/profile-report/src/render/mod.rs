@@ -1,14 +1,14 @@
 //! Profiles for people: text, a page and a trace.
 
 mod findings;
-mod format;
 mod html;
+mod names;
 mod plot;
 mod summary;
 mod trace;
 
-pub(crate) use format::printable;
 pub(crate) use html::html;
+pub(crate) use names::printable;
 pub(crate) use plot::memory_plot;
 pub(crate) use summary::Summary;
 pub(crate) use trace::trace;

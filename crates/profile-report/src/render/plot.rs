@@ -1,7 +1,7 @@
 //! The small plot of live memory for terminals.
 
-use super::format::bytes;
 use crate::program::Program;
+use crate::units::bytes;
 
 const ROWS: u64 = 4;
 const COLUMNS: usize = 32;

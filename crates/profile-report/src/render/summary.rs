@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::fmt::{self, Formatter};
 
 use super::findings::Findings;
-use super::format::{bytes, duration, grouped, percent, printable};
 use super::memory_plot;
+use super::printable;
 use crate::profile::{Content, Tile};
 use crate::program::{Program, Stage, Tensor};
+use crate::units::{bytes, count, percent, seconds};
 use crate::{MemoryOverview, Profile, TargetInfo};
 
 const LINE_WIDTH: usize = 80;
@@ -65,15 +66,15 @@ fn write_stages(f: &mut Formatter<'_>, program: &Program, target: &TargetInfo) -
     write_row(f, "", ["", "exact", "exact", "estimated", "estimated"])?;
     for (ipu, stage) in program.stages.iter().enumerate() {
         let cells = [
-            grouped(stage.steps.len() as u64),
+            count(stage.steps.len() as u64),
             bytes(stage.weight_bytes),
             bytes(stage.peak_bytes),
             bytes(stage.bytes_per_tile()),
-            grouped(stage.cycles()),
+            count(stage.cycles()),
         ];
         write_row(f, ipu, cells)?;
     }
-    let time = duration(target.seconds(program.slowest_stage_cycles()));
+    let time = seconds(target.seconds(program.slowest_stage_cycles()));
     writeln!(f, "  One batch takes {time} in steady state (estimated).")
 }
 
@@ -114,7 +115,7 @@ fn write_tensors<'a>(
     if !rest.is_empty() {
         let sizes = rest.iter().map(|tensor| tensor.bytes);
         let size = bytes(sizes.fold(0, u64::saturating_add));
-        writeln!(f, "  {size:>9}  in {} more", grouped(rest.len() as u64))?;
+        writeln!(f, "  {size:>9}  in {} more", count(rest.len() as u64))?;
     }
     Ok(())
 }
@@ -129,7 +130,7 @@ fn write_costliest_steps(f: &mut Formatter<'_>, program: &Program) -> fmt::Resul
     let total = cycles.fold(0, u64::saturating_add);
     writeln!(f, "\nCostliest ops, in cycles (estimated)")?;
     for step in steps.iter().take(LISTED) {
-        let (cycles, share) = (grouped(step.cycles()), percent(step.cycles(), total));
+        let (cycles, share) = (count(step.cycles()), percent(step.cycles(), total));
         let op_type = printable(&step.op_type, 20);
         let name = printable(&step.name, NAME_WIDTH);
         writeln!(f, "  {cycles:>11} {share:>6}  {op_type} {name}")?;
@@ -157,7 +158,7 @@ fn write_tiles(f: &mut Formatter<'_>, tiles: &[Tile], target: &TargetInfo) -> fm
             with_gaps.mean_bytes_per_tile,
             with_gaps.max_bytes_per_tile,
         ];
-        write_row(f, ipu, cells.map(grouped))?;
+        write_row(f, ipu, cells.map(count))?;
     }
     Ok(())
 }

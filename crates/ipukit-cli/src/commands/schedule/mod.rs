@@ -13,6 +13,7 @@ use clap::Args;
 use ipukit::Shapes;
 use ipukit::compiler::{CompileError, schedule_model};
 use ipukit::onnx::{Flavor, Model, Step};
+use ipukit::report::units::count;
 use ipukit::scheduler::{
     Graph, JsonError, Objective, Options, Phase, Progress, TieBreaker, check, schedule,
 };
@@ -23,7 +24,6 @@ use crate::advice::advise;
 use crate::build_flags::DimFlags;
 use crate::exit::Exit;
 use crate::files::title_of;
-use crate::units::count;
 
 /// The key of `ir_version`, with which ONNX files begin. No JSON text does.
 const FIRST_ONNX_BYTE: u8 = 0x08;

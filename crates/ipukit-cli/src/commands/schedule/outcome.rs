@@ -1,9 +1,8 @@
 //! What `schedule` says about an order, as JSON and as text.
 
+use ipukit::report::units::{bytes, count, seconds};
 use ipukit::scheduler::{Amount, BYTES_LEVEL, LEVELS, Liveness, Objective, Schedule, StopReason};
 use serde::Serialize;
-
-use crate::units::{bytes, count, seconds};
 
 /// The text shows only the start of a longer order.
 const OPS_SHOWN: usize = 16;
