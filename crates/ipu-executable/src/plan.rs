@@ -18,7 +18,8 @@ pub const GRAIN_BYTES: u64 = 8;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Plan {
-    /// The name of the model's graph. Not the file name, which must not change the executable.
+    /// A title for reports. The compiler leaves it empty, so that renaming a model's file does
+    /// not change its executable.
     pub name: String,
     /// The chip and the number of IPUs that the plan is for.
     pub target: Target,

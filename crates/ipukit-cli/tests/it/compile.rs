@@ -100,7 +100,7 @@ fn auto_finds_the_fewest_ipus() {
 
 #[test]
 fn an_emitted_model_starts_at_our_peak_and_gives_the_same_outputs() {
-    let sandbox = Sandbox::with_model("tiny-randwire");
+    let sandbox = Sandbox::with_model("tiny-inception");
     let before = sandbox
         .run("compile model.onnx --emit-onnx out.onnx --json", 0)
         .json();

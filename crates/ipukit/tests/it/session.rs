@@ -77,7 +77,7 @@ fn peaks_lie_between_the_bound_and_the_input_order_and_arenas_are_tight() {
 
 #[test]
 fn scheduling_lowers_the_peak_of_a_wide_model() {
-    let program = compile(&Session::new(DeviceChoice::model()), "tiny-randwire");
+    let program = compile(&Session::new(DeviceChoice::model()), "tiny-inception");
     assert!(program.plan().peak_bytes() < program.plan().analysis.input_order_peak_bytes);
 }
 
