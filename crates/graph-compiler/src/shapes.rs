@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use host_tensor::{NamedTensors, Tensor};
-use onnx_graph::{Dim, ImportOptions, Model};
+use onnx_graph::{Dim, ImportError, ImportOptions, Model};
 
 /// What fixes a model's shapes. A model without named dimensions needs nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,6 +39,29 @@ impl Shapes {
     pub fn with_constant(mut self, input: impl Into<String>, value: Tensor) -> Self {
         self.constants.insert(input.into(), value);
         self
+    }
+
+    /// Moves the inputs whose values `model` needs at compile time, such as the shape of a
+    /// `Reshape`, out of `inputs` and into [`constants`](Self::constants).
+    pub fn bind_needed_constants(&mut self, model: &Model, inputs: &mut NamedTensors) {
+        // Binding one input can reveal the next, since a node without shapes hides its readers.
+        loop {
+            let blocked = match model.import(&self.import_options()) {
+                Ok(graph) => graph.unsupported_nodes().cloned().collect(),
+                Err(ImportError::Unresolved {
+                    unsupported_nodes, ..
+                }) => unsupported_nodes,
+                Err(_) => Vec::new(),
+            };
+            let needed = blocked.iter().flat_map(|node| &node.needs_constant);
+            let bound: Vec<_> = needed
+                .filter_map(|name| inputs.remove_entry(name))
+                .collect();
+            if bound.is_empty() {
+                return;
+            }
+            self.constants.extend(bound);
+        }
     }
 
     /// The same request with input shapes restated as named dimensions wherever they can be, so

@@ -158,7 +158,8 @@ fn usable_bytes_per_tile(plan: &Plan) -> Option<u64> {
     limit.map(|_| plan.usable_bytes_per_tile())
 }
 
-fn unsupported_steps(plan: &Plan) -> impl Iterator<Item = (&Step, &String)> {
+/// The steps that the IPU model cannot run, each with the reason.
+pub(crate) fn unsupported_steps(plan: &Plan) -> impl Iterator<Item = (&Step, &String)> {
     plan.steps().filter_map(|step| match &step.action {
         Action::Unsupported(reason) => Some((step, reason)),
         _ => None,

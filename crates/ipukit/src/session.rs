@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use device_core::Contention;
+use device_core::{Contention, PayloadKind};
 use graph_compiler::{CompileOptions, Shapes};
 use host_tensor::NamedTensors;
 use ipu_executable::Executable;
@@ -122,8 +122,12 @@ impl Session {
         self.device.find(wanted_ipus)?;
         let executable = Executable::load(path)?;
         let ipus = wanted_ipus.unwrap_or(executable.plan().target.ipus());
-        executable.check_device(self.device.find(Some(ipus))?.info())?;
-        Profiles::new(self)?.write(executable.plan())?;
+        let device = self.device.find(Some(ipus))?;
+        executable.check_device(device.info())?;
+        // On hardware the report folder is the vendor's, whose runtime adds to its own profile.
+        if device.payload_kind() != PayloadKind::Vendor {
+            Profiles::new(self)?.write(executable.plan())?;
+        }
         Ok(Program {
             form: Form::Linked(executable),
             cache_status: CacheStatus::Off,

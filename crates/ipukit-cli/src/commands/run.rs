@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Args;
+use ipukit::compiler::CompileError;
 use ipukit::device::DeviceInfo;
 use ipukit::onnx::Model;
 use ipukit::report::units;
 use ipukit::tensor::{NamedTensors, Tensor};
-use ipukit::{Program, Run, Session, Shapes};
+use ipukit::{Error, Program, Run, Session, Shapes};
 use serde_json::{Value, json};
 
 use crate::advice::advise;
@@ -18,7 +19,7 @@ use crate::device_flags::{DeviceFlags, wait_reporter};
 use crate::exit::Exit;
 use crate::expectation::Expectation;
 use crate::files::title_of;
-use crate::summary::Summary;
+use crate::summary::{Summary, unsupported_steps};
 use crate::{Context, tensor_files};
 
 /// How many outputs, and how many values of each, the summary shows.
@@ -122,7 +123,7 @@ impl Arguments {
                 }
                 self.open(session, saved)
             }
-            (None, Some(path)) => self.compile(session, path),
+            (None, Some(path)) => self.compile(session, path, context),
             (None, None) => unreachable!("clap requires one of the two"),
         }
     }
@@ -137,13 +138,25 @@ impl Arguments {
         })
     }
 
-    fn compile(&self, session: &Session, path: &Path) -> Result<Job> {
-        let inputs = self.read_inputs(|| {
+    fn compile(&self, session: &Session, path: &Path, context: &Context) -> Result<Job> {
+        let mut inputs = self.read_inputs(|| {
             let model = Model::load(path)?;
             Ok(model.inputs().iter().map(|it| it.name.clone()).collect())
         })?;
         let shapes = inputs.as_ref().map(Shapes::of).unwrap_or_default();
-        let program = session.compile(path, &self.build.dims.apply_to(shapes)?);
+        let mut shapes = self.build.dims.apply_to(shapes)?;
+        let mut program = session.compile(path, &shapes);
+        // Exporters make shapes constant, so the common case is spared this second look.
+        if let Some(inputs) = inputs.as_mut().filter(|_| has_blocked_ops(&program)) {
+            shapes.bind_needed_constants(&Model::load(path)?, inputs);
+            for name in shapes.constants.keys() {
+                let note = format!("input {name:?} is compiled in, since an op needs its value");
+                context.console.note(note);
+            }
+            if !shapes.constants.is_empty() {
+                program = session.compile(path, &shapes);
+            }
+        }
         Ok(Job {
             source: path.to_owned(),
             program: program.map_err(advise)?,
@@ -157,6 +170,13 @@ impl Arguments {
     ) -> Result<Option<NamedTensors>> {
         let path = self.inputs.as_deref();
         path.map(|path| tensor_files::read(path, names)).transpose()
+    }
+}
+
+fn has_blocked_ops(program: &Result<Program, Error>) -> bool {
+    match program {
+        Ok(program) => unsupported_steps(program.plan()).next().is_some(),
+        Err(error) => matches!(error, Error::Compile(CompileError::Import(_))),
     }
 }
 

@@ -1,9 +1,11 @@
 //! `ipukit run`.
 
+use std::path::Path;
+
 use ipukit::tensor::numpy::{read_npz, write_npy, write_npz};
 use ipukit::tensor::{DataType, NamedTensors, Tensor};
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Printed, Sandbox};
 
 const RUN: &str = "run model.onnx --model";
 
@@ -145,4 +147,45 @@ fn random_inputs_follow_the_seed() {
     };
     assert_eq!(outputs(1), outputs(1));
     assert_ne!(outputs(1), outputs(2));
+}
+
+/// The awkward models go through the whole pipeline here, with shadow memory on.
+#[test]
+fn awkward_models_match_or_are_refused_by_name() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../onnx-graph/tests/models");
+    let cases = std::fs::read_to_string(folder.join("cases.tsv")).unwrap();
+    for line in cases.lines().skip(1) {
+        let [case, expect, named, ..] = line.split('\t').collect::<Vec<_>>()[..] else {
+            panic!("{line}");
+        };
+        let file = |ending: &str| folder.join(format!("{case}.{ending}"));
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.command("run --device sim --inputs");
+        command.args([file("inputs.npz"), file("onnx")]);
+        if expect == "refuse" {
+            Printed::of(&mut command, 1).assert_stderr_has(&[named]);
+        } else {
+            Printed::of(command.arg("--expect").arg(file("expected.npz")), 0);
+        }
+    }
+}
+
+#[test]
+fn an_input_that_is_a_shape_is_compiled_in() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "model.onnx",
+        include_bytes!("../models/reshape-by-input.onnx"),
+    );
+    let inputs = [
+        ("x".into(), Tensor::from_slice([6], &[1.0_f32; 6]).unwrap()),
+        (
+            "shape".into(),
+            Tensor::from_slice([2], &[3_i64, 2]).unwrap(),
+        ),
+    ];
+    write_npz(sandbox.path("inputs.npz"), &inputs.into()).unwrap();
+    let printed = sandbox.run(&format!("{RUN} --inputs inputs.npz"), 0);
+    printed.assert_stdout_has(&["y float32[3, 2]"]);
+    printed.assert_stderr_has(&["\"shape\" is compiled in"]);
 }

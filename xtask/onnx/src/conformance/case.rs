@@ -28,7 +28,9 @@ pub(super) fn run(session: &Session, folder: &Path) -> Result<(Verdict, String)>
     let (path, data) = (folder.join("model.onnx"), folder.join("test_data_set_0"));
     let model = Model::load(&path)?;
     let mut inputs = read_inputs(&model, &data)?;
-    let (shapes, imported) = bind_shape_inputs(&model, &mut inputs);
+    let mut shapes = Shapes::of(&inputs);
+    shapes.bind_needed_constants(&model, &mut inputs);
+    let imported = model.import(&shapes.import_options());
     let compiled = session.compile(&path, &shapes);
     let outputs = match compiled.and_then(|program| session.run(program, &inputs)) {
         Ok(run) => run.outputs,
@@ -65,27 +67,6 @@ fn read_inputs(model: &Model, data: &Path) -> Result<NamedTensors> {
         }
     }
     Ok(inputs)
-}
-
-/// Moves the inputs that shapes depend on out of `inputs` and makes them constants, as exporters do.
-fn bind_shape_inputs(
-    model: &Model,
-    inputs: &mut NamedTensors,
-) -> (Shapes, Result<Graph, ImportError>) {
-    let mut shapes = Shapes::of(inputs);
-    loop {
-        let imported = model.import(&shapes.import_options());
-        let needed = unsupported(&imported)
-            .into_iter()
-            .flat_map(|node| node.needs_constant);
-        let bound: Vec<_> = needed
-            .filter_map(|name| inputs.remove_entry(&name))
-            .collect();
-        if bound.is_empty() {
-            return (shapes, imported);
-        }
-        shapes.constants.extend(bound);
-    }
 }
 
 fn unsupported(imported: &Result<Graph, ImportError>) -> Vec<UnsupportedNode> {
