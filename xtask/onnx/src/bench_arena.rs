@@ -13,7 +13,7 @@ use ipukit::onnx::{Dim, Model};
 use ipukit::planner::{Buffer, PackOptions, pack};
 
 /// The size of the named dimensions that lead a shape, and that of the others.
-const BATCH_AND_LENGTH: [(usize, usize); 4] = [(1, 16), (1, 128), (3, 24), (32, 32)];
+const BATCH_AND_LENGTH: [(usize, usize); 4] = [(1, 16), (1, 64), (3, 24), (32, 32)];
 const TILES_AND_IPUS: [(u32, u32); 4] = [(1472, 1), (1472, 4), (100, 2), (4, 1)];
 
 #[derive(Args)]
