@@ -51,7 +51,7 @@ pub fn compare(expected: &Tensor, actual: &Tensor) -> Result<Comparison, TensorE
     };
     Ok(match (expected.integers(), actual.integers()) {
         (Some(expected), Some(actual)) => compare_integers(expected.zip(actual)),
-        _ => compare_floats(&expected.to_f64s(), &actual.to_f64s()),
+        _ => compare_floats(&expected, actual),
     })
 }
 
@@ -79,12 +79,12 @@ fn compare_integers(pairs: impl Iterator<Item = (i128, i128)>) -> Comparison {
     }
 }
 
-fn compare_floats(expected: &[f64], actual: &[f64]) -> Comparison {
-    let finite = expected.iter().filter(|value| value.is_finite());
+fn compare_floats(expected: &Tensor, actual: &Tensor) -> Comparison {
+    let finite = expected.iter_f64s().filter(|value| value.is_finite());
     let largest = finite.fold(0.0, |largest, value| value.abs().max(largest));
     let unit = if largest > 0.0 { largest } else { 1.0 };
     let mut comparison = Comparison::default();
-    for (index, (&expected, &actual)) in expected.iter().zip(actual).enumerate() {
+    for (index, (expected, actual)) in expected.iter_f64s().zip(actual.iter_f64s()).enumerate() {
         let relative_error = distance(expected, actual) / unit;
         if relative_error > comparison.relative_error {
             let worst = Some(Difference {

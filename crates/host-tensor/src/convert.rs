@@ -66,6 +66,7 @@ impl Tensor {
         if !from.is_float() || !to.is_float() {
             return Err(TensorError::NoConversion { from, to });
         }
+        self.check_room_to_cast(to)?;
         let unscaled = &converter.with_scale(Log2Scale::default());
         let widening = from.size_bytes() < to.size_bytes();
         let (decoder, encoder) = if widening {
@@ -100,6 +101,19 @@ impl Tensor {
             .then(|| best_for(&self.to_f32s_for_rounding(&Converter::default())))
     }
 
+    /// A cast holds the elements at full width, their codes and the result all at once. Asking
+    /// for that memory first gives an error where the cast itself would abort.
+    fn check_room_to_cast(&self, to: DataType) -> Result<(), TensorError> {
+        let (working, codes) = match self.data_type() {
+            DataType::Float64 if to == DataType::Float32 => (DataType::Float64, to),
+            _ => (DataType::Float32, DataType::Uint16),
+        };
+        let allocate = |data_type| TensorType::new(data_type, self.shape())?.allocate();
+        // The optimiser would remove allocations that nothing uses.
+        std::hint::black_box([allocate(to)?, allocate(working)?, allocate(codes)?]);
+        Ok(())
+    }
+
     fn to_f32s_for_rounding(&self, converter: &Converter) -> Vec<f32> {
         match self.data_type() {
             DataType::Float64 => f64::from_bytes(self.bytes()).map(round_to_odd).collect(),
@@ -112,16 +126,12 @@ impl Tensor {
         if cast.overflowed == 0 {
             return Ok(cast.tensor);
         }
-        let (before, after) = (self.to_f64s(), cast.tensor.to_f64s());
-        let became_nan = |(before, after): (&f64, &f64)| after.is_nan() && !before.is_nan();
-        let index = before
-            .iter()
-            .zip(&after)
-            .position(became_nan)
+        let (index, (value, _)) = (self.iter_f64s().zip(cast.tensor.iter_f64s()).enumerate())
+            .find(|(_, (before, after))| after.is_nan() && !before.is_nan())
             .expect("an overflow gives NaN");
         Err(TensorError::DoesNotFit {
             index,
-            value: format!("{:?}", before[index]),
+            value: format!("{value:?}"),
             to,
         })
     }

@@ -104,6 +104,21 @@ impl Tensor {
         }
     }
 
+    /// The numbers of [`to_f64s`](Self::to_f64s) one at a time, without a copy of the tensor.
+    pub fn iter_f64s(&self) -> impl Iterator<Item = f64> + '_ {
+        const PIECE_ELEMENTS: usize = 4096;
+        let element_bytes = self.tensor_type.element_bytes();
+        let pieces = self.bytes.chunks(PIECE_ELEMENTS * element_bytes);
+        pieces.flat_map(move |piece| {
+            let tensor_type = TensorType::new(self.data_type(), [piece.len() / element_bytes]);
+            let piece = Self {
+                tensor_type: tensor_type.expect("a piece is no larger than its tensor"),
+                bytes: self.bytes.slice_ref(piece),
+            };
+            piece.to_f64s()
+        })
+    }
+
     /// The elements of an integer or boolean tensor, exactly.
     pub(crate) fn integers(&self) -> Option<Box<dyn Iterator<Item = i128> + '_>> {
         fn widen<'a, T: Element + Into<i128> + 'a>(
