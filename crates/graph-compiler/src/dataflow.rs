@@ -33,6 +33,17 @@ pub(crate) struct Access {
     pub(crate) overwritable: Vec<TensorId>,
 }
 
+impl Access {
+    /// The results that take new memory in every order.
+    pub(crate) fn sure_allocations(&self) -> &[TensorId] {
+        if self.overwritable.is_empty() {
+            &self.writes
+        } else {
+            &[]
+        }
+    }
+}
+
 impl Dataflow {
     pub(crate) fn size(&self, tensor: TensorId, unit: Unit) -> u64 {
         unit.measure(self.bytes[tensor.index()])
@@ -40,6 +51,15 @@ impl Dataflow {
 
     pub(crate) fn total_size(&self, tensors: &[TensorId], unit: Unit) -> u64 {
         tensors.iter().map(|&tensor| self.size(tensor, unit)).sum()
+    }
+
+    /// The least that any order has live at its first step: every input, and that step's results.
+    ///
+    /// The scheduler cannot see this when an input has no reader, as it frees that one earlier.
+    pub(crate) fn least_at_first_step(&self, unit: Unit) -> u64 {
+        let first_steps = self.steps.iter().filter(|step| step.after.is_empty());
+        let results = first_steps.map(|step| self.total_size(step.sure_allocations(), unit));
+        self.total_size(&self.inputs, unit) + results.min().unwrap_or(0)
     }
 
     pub(crate) fn input_order(&self) -> Vec<StepIndex> {

@@ -9,8 +9,8 @@ use crate::{CompileError, CompileOptions, Compiled, IpuCount, Shapes, compile};
 /// The search stops here, so that it ends on a target with no memory limit.
 const LARGEST_TRIED: usize = 1 << 30;
 
-/// A model that is invalid at every power of two up to this is reported as invalid.
-const LARGEST_START: usize = 1 << 12;
+/// Every value up to this is tried as a start, for models that need a multiple of a patch size.
+const SMALL_VALUES: usize = 64;
 
 /// The result of [`max_dim`].
 #[derive(Debug)]
@@ -20,7 +20,7 @@ pub struct MaxDim {
     pub value: Option<usize>,
     /// The plan at that value, or else at the smallest valid one.
     pub compiled: Compiled,
-    /// What is wrong with the next value.
+    /// What is wrong with larger values.
     pub limit: DimLimit,
 }
 
@@ -38,7 +38,8 @@ pub enum DimLimit {
 
 /// Finds the largest value of the dimension `name` that fits, by doubling and then bisecting.
 ///
-/// That takes memory to grow with the dimension. A value for it in `shapes` is ignored. With
+/// That takes memory to grow with the dimension. Values at which the model is invalid are
+/// skipped; if it is invalid at all small ones, give a valid one in `shapes` to start from. With
 /// [`IpuCount::Auto`], the IPUs are those that the smallest valid value needs.
 ///
 /// # Errors
@@ -58,7 +59,11 @@ pub fn max_dim(
     };
     let fits = |compiled: &Compiled| compiled.plan().analysis.verdict == Verdict::Fits;
 
-    let (mut value, mut compiled) = smallest_valid(|value| compile_at(value, options))?;
+    let powers = (7..=12).map(|power| 1 << power);
+    let starts = (1..=SMALL_VALUES)
+        .chain(shapes.dims.get(name).copied())
+        .chain(powers);
+    let (mut value, mut compiled) = first_valid(starts, |value| compile_at(value, options))?;
     if !fits(&compiled) {
         return Ok(MaxDim {
             value: None,
@@ -67,12 +72,17 @@ pub fn max_dim(
         });
     }
     let options = options.with_ipus(IpuCount::Exactly(compiled.plan().target.ipus()));
+    // Valid values tend to recur with a period no longer than the smallest of them.
+    let period = value.min(SMALL_VALUES);
     let (mut too_large, mut limit) = (LARGEST_TRIED + 1, DimLimit::Search);
     while value + 1 < too_large {
         let next = (2 * value).min(value.midpoint(too_large));
-        match compile_at(next, &options) {
-            Ok(larger) if fits(&larger) => (value, compiled) = (next, larger),
+        let nearby = next..too_large.min(next + period);
+        match first_valid(nearby, |value| compile_at(value, &options)) {
+            Ok((larger, plan)) if fits(&plan) => (value, compiled) = (larger, plan),
             Ok(_) | Err(CompileError::TooLarge) => (too_large, limit) = (next, DimLimit::Memory),
+            // A valid value further up has shown that it is memory that sets the limit.
+            Err(CompileError::Import(_)) if matches!(limit, DimLimit::Memory) => too_large = next,
             Err(CompileError::Import(error)) => {
                 (too_large, limit) = (next, DimLimit::Model(Box::new(error)));
             }
@@ -86,17 +96,20 @@ pub fn max_dim(
     })
 }
 
-/// Tries powers of two, because an image may have to be larger than a model's filters.
-fn smallest_valid(
+/// The first of `values`, which is not empty, at which every node is valid. If there is none,
+/// the error is that of the first value.
+fn first_valid(
+    values: impl Iterator<Item = usize>,
     compile_at: impl Fn(usize) -> Result<Compiled, CompileError>,
 ) -> Result<(usize, Compiled), CompileError> {
-    let mut value = 1;
-    loop {
+    let mut first_error = None;
+    for value in values {
         match compile_at(value) {
-            Err(CompileError::Import(ImportError::InvalidNode { .. })) if value < LARGEST_START => {
-                value *= 2;
+            Err(error @ CompileError::Import(ImportError::InvalidNode { .. })) => {
+                first_error.get_or_insert(error);
             }
             result => return Ok((value, result?)),
         }
     }
+    Err(first_error.expect("a value was tried"))
 }

@@ -19,10 +19,13 @@ pub struct ModelOrder {
     pub peak_bytes: u64,
     /// The most activation bytes live in the model's own order. Exact.
     pub input_order_peak_bytes: u64,
+    /// No order has a lower peak. Present if the options ask for a bound.
+    pub peak_lower_bound: Option<u64>,
     /// What the scheduler was given: an op for each node, a second one for each node that may
     /// overwrite its input, and one each to hold the graph's inputs and outputs.
     pub scheduling_graph: graph_scheduler::Graph,
-    /// The scheduler's result for that graph, with its sum-liveness and its bound.
+    /// The scheduler's result for that graph, with its sum-liveness. Its peak can be below
+    /// [`peak_bytes`](Self::peak_bytes) when an input has no reader.
     pub schedule: Schedule,
 }
 
@@ -39,6 +42,8 @@ pub fn schedule_model(graph: &Graph, options: &Options) -> Result<ModelOrder, Co
     Ok(ModelOrder {
         peak_bytes: liveness.peak(Unit::BYTE),
         input_order_peak_bytes: input_order.peak(Unit::BYTE),
+        peak_lower_bound: (schedule.peak_lower_bound())
+            .map(|bound| bound.max(dataflow.least_at_first_step(Unit::BYTE))),
         nodes: liveness.order,
         scheduling_graph: problem.graph,
         schedule,

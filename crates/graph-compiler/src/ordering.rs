@@ -28,10 +28,12 @@ impl Orders {
         // Bytes come first because they break the many ties between small tensors' grains.
         let in_bytes = SchedulingGraph::new(dataflow, &dataflow.input_order(), Unit::BYTE);
         let (by_bytes, schedule) = in_bytes.schedule(dataflow, &options)?;
-        let peak_bytes_bound = schedule.peak_lower_bound().unwrap_or(0);
+        let peak_bytes_bound = (schedule.peak_lower_bound().unwrap_or(0))
+            .max(dataflow.least_at_first_step(Unit::BYTE));
 
         let in_grains = SchedulingGraph::new(dataflow, &by_bytes.order, grain);
-        let mut peak_grains_bound = in_grains.peak_lower_bound();
+        let mut peak_grains_bound =
+            (in_grains.peak_lower_bound()).max(dataflow.least_at_first_step(grain));
         let mut candidates = vec![by_bytes];
         if candidates[0].peak(grain) > peak_grains_bound {
             let (by_grains, schedule) = in_grains.schedule(dataflow, &options)?;

@@ -98,12 +98,7 @@ impl Planner<'_> {
         let weights = dataflow.weights_of(&dataflow.input_order(), true);
         let least_total = dataflow.total_size(&weights, grain) + peak_grains_bound;
         let needs_alone = |step: &Access| {
-            let results = if step.overwritable.is_empty() {
-                &step.writes[..]
-            } else {
-                &[]
-            };
-            let parts = [&step.weights[..], &step.reads[..], results];
+            let parts = [&step.weights[..], &step.reads[..], step.sure_allocations()];
             (parts.iter().map(|part| dataflow.total_size(part, grain))).sum::<u64>()
         };
         let least_on_one =

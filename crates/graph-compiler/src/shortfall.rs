@@ -5,6 +5,8 @@ use std::fmt;
 
 use ipu_executable::{Buffer, Plan, Stage, Step, TensorDef, TensorKind, Verdict};
 
+use crate::dataflow::{Unit, distinct};
+
 /// How many of the live tensors the message lists.
 const LISTED_TENSORS: usize = 8;
 
@@ -28,6 +30,8 @@ pub struct Shortfall {
     pub live_tensors: Vec<TensorDef>,
     /// The largest tensor, if it is more than a whole IPU may hold.
     pub oversized_tensor: Option<TensorDef>,
+    /// Whether that step, with its weights and the tensors live there, is too much for any IPU.
+    pub is_step_oversized: bool,
 }
 
 impl Shortfall {
@@ -40,6 +44,9 @@ impl Shortfall {
         let (ipu, stage) = stages.min_by_key(|(_, stage)| Reverse(stage.used_grains()))?;
         let position = fullest_position(stage);
         let live = (stage.buffers.iter()).filter(|buffer| buffer.steps.contains(&position));
+        let step = stage.steps.get(position);
+        let live_grains: u64 = live.clone().map(|buffer| buffer.size_grains).sum();
+        let step_grains = live_grains + step.map_or(0, |step| weight_grains(plan, step));
         let mut live_tensors: Vec<TensorDef> = live
             .filter_map(|buffer| occupant(plan, stage, buffer, position).cloned())
             .collect();
@@ -54,7 +61,8 @@ impl Shortfall {
             needed_bytes_per_tile: stage.bytes_per_tile(),
             usable_bytes_per_tile: plan.usable_bytes_per_tile(),
             weight_bytes: stage.weight_bytes,
-            step: stage.steps.get(position).cloned(),
+            step: step.cloned(),
+            is_step_oversized: step_grains > plan.usable_grains,
             live_tensors,
             oversized_tensor: largest.filter(|it| byte_len(it) > usable_bytes).cloned(),
         })
@@ -68,6 +76,14 @@ impl Shortfall {
 
 fn byte_len(tensor: &TensorDef) -> u64 {
     tensor.tensor_type.byte_len() as u64
+}
+
+fn weight_grains(plan: &Plan, step: &Step) -> u64 {
+    let owners = distinct(step.inputs.iter().map(|&input| plan.storage_of(input)));
+    let tensors = owners.into_iter().map(|owner| plan.tensor(owner));
+    let weights = tensors.filter(|tensor| tensor.kind == TensorKind::Weight);
+    let grain = Unit::grain_of(&plan.target);
+    weights.map(|weight| grain.measure(byte_len(weight))).sum()
 }
 
 fn fullest_position(stage: &Stage) -> usize {
@@ -129,6 +145,10 @@ impl fmt::Display for Shortfall {
                  not help; make it smaller",
                 tensor.name,
                 byte_len(tensor),
+            ),
+            None if self.is_step_oversized => f.write_str(
+                "that op alone needs more than one IPU holds, so more IPUs will not help; try \
+                 smaller dimensions or a narrower type",
             ),
             None => f.write_str("try more IPUs, smaller dimensions or a narrower type"),
         }

@@ -87,3 +87,19 @@ fn bounds_hold_and_the_chosen_order_is_the_best_in_grains() {
         );
     }
 }
+
+#[test]
+fn an_input_with_no_reader_counts_at_the_first_step_and_in_the_bound() {
+    let mut sketch = Sketch::default();
+    let (_unread, x) = (sketch.input(1000), sketch.input(10));
+    let y = sketch.step(&[x], 100);
+    let z = sketch.step(&[y], 1);
+    let dataflow = sketch.returning(&[z]);
+    assert_eq!(live_bytes(&dataflow, &[0, 1]), [1110, 101]);
+    assert_eq!(
+        Orders::search(&dataflow, Unit::BYTE)
+            .unwrap()
+            .peak_bytes_bound,
+        1110
+    );
+}

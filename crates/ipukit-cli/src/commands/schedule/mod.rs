@@ -18,7 +18,7 @@ use ipukit::scheduler::{
     Graph, JsonError, Objective, Options, Phase, Progress, TieBreaker, check, schedule,
 };
 
-use self::outcome::Outcome;
+use self::outcome::{Outcome, Peaks};
 use crate::Context;
 use crate::advice::advise;
 use crate::build_flags::DimFlags;
@@ -110,11 +110,17 @@ impl Arguments {
         self.write_graph(&graph, context)?;
         let objective = self.objective.unwrap_or(Objective::Sum);
         let schedule = schedule(&graph, &self.options(objective, context))?;
+        let input_order = check(&graph, &Vec::from_iter(graph.ops())).ok();
         Ok(Outcome {
             order: schedule.order().iter().map(|op| op.index()).collect(),
             noun: "ops",
             objective,
-            input_order: check(&graph, &Vec::from_iter(graph.ops())).ok(),
+            peaks: Peaks {
+                ours: schedule.peak_bytes(),
+                input_order: input_order.as_ref().map(|order| order.peak_bytes()),
+                lower_bound: schedule.peak_lower_bound(),
+            },
+            input_order,
             schedule,
         })
     }
@@ -138,6 +144,11 @@ impl Arguments {
             noun: "nodes",
             objective,
             input_order: check(graph, &Vec::from_iter(graph.ops())).ok(),
+            peaks: Peaks {
+                ours: found.peak_bytes,
+                input_order: Some(found.input_order_peak_bytes),
+                lower_bound: found.peak_lower_bound,
+            },
             schedule: found.schedule,
         })
     }

@@ -16,6 +16,21 @@ pub(super) struct Outcome {
     pub(super) schedule: Schedule,
     /// What the order in the file costs, if it is valid.
     pub(super) input_order: Option<Liveness>,
+    pub(super) peaks: Peaks,
+}
+
+/// In bytes. For a model they come from the compiler's evaluator, as those of `compile` do.
+pub(super) struct Peaks {
+    pub(super) ours: u64,
+    pub(super) input_order: Option<u64>,
+    pub(super) lower_bound: Option<u64>,
+}
+
+impl Peaks {
+    /// The share of our peak that a better order could save at most.
+    fn gap(&self) -> Option<f64> {
+        Some(self.ours.saturating_sub(self.lower_bound?) as f64 / self.ours.max(1) as f64)
+    }
 }
 
 /// Not a `serde_json::Value`, which cannot hold a sum past 64 bits.
@@ -43,11 +58,11 @@ impl Outcome {
             order: &self.order,
             objective: self.objective.to_string(),
             sum_liveness: schedule.sum_liveness(),
-            peak_bytes: schedule.peak_bytes(),
-            peak_lower_bound: schedule.peak_lower_bound(),
-            peak_gap: schedule.peak_gap(),
+            peak_bytes: self.peaks.ours,
+            peak_lower_bound: self.peaks.lower_bound,
+            peak_gap: self.peaks.gap(),
             input_order_sum_liveness: input.map(|input| input.sum),
-            input_order_peak_bytes: input.map(Liveness::peak_bytes),
+            input_order_peak_bytes: self.peaks.input_order,
             seconds: schedule.elapsed().as_secs_f64(),
             swaps: schedule.swaps(),
             stop_reason: match schedule.stop_reason() {
@@ -76,39 +91,27 @@ impl Outcome {
     }
 
     fn describe_peak(&self) -> String {
-        let compared = self.compare(|order| order.peak, |order| bytes(order.peak_bytes()));
-        format!("{} (exact); {compared}", bytes(self.schedule.peak_bytes()))
+        let amount = |peak: u64| Amount::from(i128::from(peak));
+        let input = self
+            .peaks
+            .input_order
+            .map(|peak| (amount(peak), bytes(peak)));
+        let compared = compare(amount(self.peaks.ours), input);
+        format!("{} (exact); {compared}", bytes(self.peaks.ours))
     }
 
     fn describe_sum(&self) -> String {
-        let sum = |order: &Liveness| order.sum[BYTES_LEVEL];
-        let compared = self.compare(sum, |order| sum(order).to_string());
-        let ours = sum(self.schedule.liveness());
+        let input = self
+            .input_order
+            .as_ref()
+            .map(|input| input.sum[BYTES_LEVEL]);
+        let ours = self.schedule.sum_liveness()[BYTES_LEVEL];
+        let compared = compare(ours, input.map(|sum| (sum, sum.to_string())));
         format!("{ours} byte-steps (exact); {compared}")
     }
 
-    /// Sets one figure of the schedule against the input order's.
-    fn compare(
-        &self,
-        figure: impl Fn(&Liveness) -> Amount,
-        show: impl Fn(&Liveness) -> String,
-    ) -> String {
-        let Some(input) = &self.input_order else {
-            return "the input order is not valid".into();
-        };
-        let (ours, theirs) = (figure(self.schedule.liveness()), figure(input));
-        if ours == theirs {
-            return "the same as the input order".into();
-        }
-        let direction = if ours < theirs { "below" } else { "above" };
-        let change = (ours.to_f64() / theirs.to_f64() - 1.0).abs();
-        let amount = change.is_finite().then(|| percent(change) + " ");
-        let amount = amount.unwrap_or_default();
-        format!("{amount}{direction} the input order's {}", show(input))
-    }
-
     fn describe_bound(&self) -> Option<String> {
-        let (bound, gap) = (self.schedule.peak_lower_bound()?, self.schedule.peak_gap()?);
+        let (bound, gap) = (self.peaks.lower_bound?, self.peaks.gap()?);
         let verdict = if gap == 0.0 {
             "this peak is optimal".into()
         } else {
@@ -148,9 +151,24 @@ impl Outcome {
 
     fn hint(&self) -> Option<String> {
         let may_fall = self.objective == Objective::Sum
-            && self.schedule.peak_bytes() > self.schedule.peak_lower_bound().unwrap_or(0);
+            && self.peaks.ours > self.peaks.lower_bound.unwrap_or(0);
         may_fall.then(|| "--objective peak aims at the peak itself, and proves a bound".into())
     }
+}
+
+/// Sets one of our figures against the input order's, which comes with its text.
+fn compare(ours: Amount, input_order: Option<(Amount, String)>) -> String {
+    let Some((theirs, shown)) = input_order else {
+        return "the input order is not valid".into();
+    };
+    if ours == theirs {
+        return "the same as the input order".into();
+    }
+    let direction = if ours < theirs { "below" } else { "above" };
+    let change = (ours.to_f64() / theirs.to_f64() - 1.0).abs();
+    let amount = change.is_finite().then(|| percent(change) + " ");
+    let amount = amount.unwrap_or_default();
+    format!("{amount}{direction} the input order's {shown}")
 }
 
 /// Never rounds a share that is not zero to zero.
