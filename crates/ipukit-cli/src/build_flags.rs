@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
-use ipukit::cache::{Cache, EngineOptions};
+use ipukit::cache::{Cache, EngineOptions, ProfileCacher};
 use ipukit::executable::Verdict;
 use ipukit::report::Profile;
 use ipukit::{CompileOptions, DeviceChoice, IpuCount, Program, Reserve, Session, Shapes};
@@ -69,16 +69,20 @@ impl BuildFlags {
             .with_reserve(self.reserve))
     }
 
-    pub(crate) fn session(&self, device: &DeviceChoice, context: &Context) -> Result<Session> {
+    fn engine_options(&self) -> Result<EngineOptions> {
         let mut engine_options = EngineOptions::new();
         if self.wants_profile() {
             engine_options.set("autoReport.all", "true");
         }
         let overrides = EngineOptions::from_env().map_err(|error| Exit::Usage.because(error))?;
+        Ok(engine_options.overridden_by(&overrides))
+    }
+
+    pub(crate) fn session(&self, device: &DeviceChoice, context: &Context) -> Result<Session> {
         Ok(Session::new(device.clone())
             .with_options(self.options(device)?)
             .with_cache(Cache::from_env(self.cache_dir.as_deref()))
-            .with_engine_options(engine_options.overridden_by(&overrides))
+            .with_engine_options(self.engine_options()?)
             .with_write_gate(context.writes.clone()))
     }
 
@@ -96,7 +100,10 @@ impl BuildFlags {
         title: &str,
         context: &Context,
     ) -> Result<Vec<PathBuf>> {
-        let mut written = Vec::new();
+        // The session has written this one already.
+        let report_dir = ProfileCacher::new(&self.engine_options()?, "")?.report_dir();
+        let profile_pop = report_dir.map(|folder| folder.join("profile.pop"));
+        let mut written = Vec::from_iter(profile_pop.filter(|path| path.is_file()));
         if self.wants_profile() || self.report.is_some() {
             let mut plan = program.plan().clone();
             plan.name = title.into();

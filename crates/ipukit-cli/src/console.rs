@@ -61,14 +61,19 @@ impl Console {
             .print_above(&inert(&format!("warning: {message}\n")));
     }
 
-    /// Prints the error and its causes. With `--json` it is also the result, if there is none yet.
+    /// Prints the error and its causes.
     pub(crate) fn print_error(&self, error: &anyhow::Error) {
         let message = with_causes(error);
         self.progress.clear();
         self.progress
             .print_above(&inert(&format!("error: {message}\n")));
+        self.print_json_error(&message);
+    }
+
+    /// With `--json`, makes the message the result, if there is none yet.
+    pub(crate) fn print_json_error(&self, message: &str) {
         if self.json && !self.has_printed_result.load(Ordering::Relaxed) {
-            // The error has been shown, and a second failure has nowhere to go.
+            // The error is on standard error too, and a second failure has nowhere to go.
             let _ = self.print_result(|| json!({ "error": message }), String::new);
         }
     }

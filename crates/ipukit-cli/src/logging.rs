@@ -13,9 +13,11 @@ use crate::progress::Progress;
 
 pub(crate) fn install(verbosity: u8, progress: Progress) {
     let filter = match verbosity {
-        0 => EnvFilter::builder()
-            .with_default_directive(LevelFilter::WARN.into())
-            .from_env_lossy(),
+        0 => {
+            // A `RUST_LOG` that is meant for another program must not hide our warnings.
+            let wanted = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_default();
+            EnvFilter::builder().parse_lossy(format!("warn,{wanted}"))
+        }
         1 => EnvFilter::new("info,tract=warn"),
         2 => EnvFilter::new("debug,tract=warn"),
         _ => EnvFilter::new("trace"),

@@ -58,7 +58,7 @@ struct Context {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| exit_for_usage(&error));
     let context = Context {
         console: Console::new(cli.json),
         writes: WriteGate::default(),
@@ -74,12 +74,28 @@ fn main() -> ExitCode {
     exit.into()
 }
 
+/// Prints help or a usage error as clap does, and keeps the promise of `--json`.
+fn exit_for_usage(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        let message = error.to_string();
+        Console::new(true).print_json_error(message.trim_start_matches("error: ").trim_end());
+    }
+    error.exit()
+}
+
 /// The operating system releases held devices when the process ends, so only writes need care.
 fn exit_on_interrupt(context: &Context) {
     let (writes, progress) = (context.writes.clone(), context.console.progress());
+    let exit = || std::process::exit(Exit::Interrupted as i32);
+    let mut is_repeated = false;
     let installed = ctrlc::set_handler(move || {
+        // A write to a pipe may never end, so a second Ctrl-C does not wait.
+        if std::mem::replace(&mut is_repeated, true) {
+            exit();
+        }
         progress.clear();
-        writes.close_and(|| std::process::exit(Exit::Interrupted as i32));
+        let writes = writes.clone();
+        std::thread::spawn(move || writes.close_and(exit));
     });
     if let Err(error) = installed {
         tracing::debug!(%error, "no Ctrl-C handler");

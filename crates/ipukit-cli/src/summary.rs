@@ -46,7 +46,7 @@ impl Summary {
             ),
             shortfall,
         };
-        if summary.fits() {
+        if summary.fits() && plan.target.bytes_per_tile().is_some() {
             let time = seconds(plan.estimated_seconds());
             summary.add_row("Time", format!("{time} per batch (estimated)"));
         }
@@ -79,7 +79,9 @@ impl Summary {
     }
 
     pub(crate) fn add_written(&mut self, paths: &[PathBuf]) {
-        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let here = std::env::current_dir().unwrap_or_default();
+        let shortened = paths.iter().map(|it| it.strip_prefix(&here).unwrap_or(it));
+        let names: Vec<_> = shortened.map(|path| path.to_string_lossy()).collect();
         if !names.is_empty() {
             self.add_row("Wrote", names.join(", "));
         }
@@ -191,6 +193,8 @@ fn describe_peak(plan: &Plan) -> String {
     let (ours, before) = (plan.peak_bytes(), plan.analysis.input_order_peak_bytes);
     let gain = if ours < before {
         format!("{} less", percent(before - ours, before))
+    } else if ours > before {
+        "more bytes, but they fit the tiles better".into()
     } else {
         "scheduling gained nothing".into()
     };

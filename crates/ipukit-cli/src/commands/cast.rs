@@ -96,9 +96,9 @@ pub(crate) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
         .map_err(|error| Exit::Usage.because(error))?;
     let (output, overflowed) = convert(&input, to, &arguments.converter(scale))
         .with_context(|| format!("cannot cast {}", arguments.input.display()))?;
-    context
-        .writes
-        .pass(|| numpy::write_npy(&arguments.output, &output))?;
+    context.write_with(&arguments.output, || {
+        Ok(numpy::write_npy(&arguments.output, &output)?)
+    })?;
 
     let elements = output.tensor_type().element_count();
     context.console.print_result(

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use ipukit::compiler::{self, DimLimit, MaxDim};
 use ipukit::device::DeviceType;
 use ipukit::executable::Plan;
-use ipukit::onnx::{Flavor, Model};
+use ipukit::onnx::{Flavor, Model, Saved};
 use ipukit::{DeviceChoice, Shapes};
 
 use crate::Context;
@@ -126,10 +126,14 @@ impl Arguments {
         };
         let model = Model::load(&self.path)?;
         let reordered = compiler::reorder_model(&model, shapes, plan, flavor).map_err(advise)?;
-        let saved = context.writes.pass(|| reordered.save(destination))?;
         for warning in reordered.warnings() {
             context.console.warn(warning);
         }
+        let mut saved = Saved::default();
+        context.write_with(destination, || {
+            saved = reordered.save(destination)?;
+            Ok(())
+        })?;
         for path in &saved.missing_weight_files {
             (context.console).warn(format!("the written model needs its weights at {path:?}"));
         }
@@ -145,12 +149,9 @@ fn describe_search(name: &str, found: &MaxDim) -> String {
         return format!("no value of {name} fits");
     };
     match &found.limit {
-        DimLimit::Memory => format!("{name}={value}; {} does not fit", value + 1),
+        DimLimit::Memory => format!("{name}={value}; larger values do not fit"),
         DimLimit::Model(error) => {
-            format!(
-                "{name}={value}; the model is invalid at {}:\n{error}",
-                value + 1
-            )
+            format!("{name}={value}; beyond it the model is invalid:\n{error}")
         }
         _ => format!("{name}={value}, where the search stops"),
     }

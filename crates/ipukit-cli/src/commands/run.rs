@@ -96,9 +96,7 @@ pub(crate) fn run(arguments: &Arguments, context: &Context) -> Result<Exit> {
         .transpose()?;
     let outputs = execute(&session, job, arguments.seed, &mut summary, context)?;
     if let Some(path) = &arguments.outputs {
-        context
-            .writes
-            .pass(|| tensor_files::write(path, &outputs))?;
+        context.write_with(path, || tensor_files::write(path, &outputs))?;
         written.push(path.clone());
     }
     let findings = expectation.map(|expectation| expectation.check(&outputs));
@@ -253,11 +251,11 @@ fn describe_run(summary: &mut Summary, device: &DeviceInfo, run: &Run, run_secon
 }
 
 fn describe_output((name, tensor): (&String, &Tensor)) -> String {
-    let values = tensor.to_f64s();
+    let mut values = tensor.iter_f64s();
     let decimals = if tensor.data_type().is_float() { 4 } else { 0 };
-    let shown = values.iter().take(SHOWN_VALUES);
+    let shown = values.by_ref().take(SHOWN_VALUES);
     let mut shown: Vec<_> = shown.map(|value| format!("{value:.decimals$}")).collect();
-    if values.len() > SHOWN_VALUES {
+    if values.next().is_some() {
         shown.push("...".into());
     }
     format!(

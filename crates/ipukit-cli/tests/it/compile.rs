@@ -120,3 +120,22 @@ fn the_summary_says_when_scheduling_gains_nothing() {
     let printed = Sandbox::with_model("tiny-mlp-fp16").run("compile model.onnx", 0);
     printed.assert_stdout_has(&["scheduling gained nothing", "leaves out code"]);
 }
+
+#[test]
+fn max_dim_skips_sizes_that_the_model_cannot_take() {
+    let sandbox = Sandbox::new();
+    sandbox.write("model.onnx", include_bytes!("../models/rows-of-three.onnx"));
+    let json = sandbox
+        .run("compile model.onnx --tiles 1 --max-dim n --json", 0)
+        .json();
+    // The only memory is the float32 input, which is overwritten in place.
+    let most = json["usable_bytes_per_tile"].as_u64().unwrap() / 4;
+    assert_eq!(json["max_dim"], most - most % 3);
+}
+
+#[test]
+fn more_ipus_are_not_suggested_when_one_op_is_too_large() {
+    let sandbox = Sandbox::with_model("tiny-inception");
+    let printed = sandbox.run("compile model.onnx --tiles 1 --reserve 75 --ipus auto", 3);
+    printed.assert_stderr_has(&["that op alone", "more IPUs will not help"]);
+}

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Printed, Sandbox};
 
 #[test]
 fn completions_name_the_flags() {
@@ -29,4 +29,33 @@ fn a_closed_pipe_ends_quietly() {
         .unwrap();
     assert!(output.status.success());
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+}
+
+#[test]
+fn a_usage_error_is_json_too() {
+    let printed = Sandbox::new().run("compile model.onnx --ipus 3 --json", 2);
+    assert!(
+        printed.json()["error"]
+            .as_str()
+            .unwrap()
+            .contains("power of two")
+    );
+}
+
+#[test]
+fn another_programs_log_filter_hides_no_warning() {
+    let sandbox = Sandbox::with_model("tiny-lstm");
+    let mut command =
+        sandbox.command("run model.onnx --model --inputs inputs.npz --cache-dir inputs.npz");
+    Printed::of(command.env("RUST_LOG", "other=debug"), 0).assert_stderr_has(&["WARN"]);
+}
+
+#[test]
+fn missing_folders_are_created() {
+    let sandbox = Sandbox::with_model("tiny-inception");
+    sandbox.run(
+        "run model.onnx --model --outputs a/y.npz --report b/r.html",
+        0,
+    );
+    assert!(sandbox.path("a/y.npz").is_file() && sandbox.path("b/r.html").is_file());
 }
