@@ -1,5 +1,6 @@
 //! Finding a cycle, and explaining it in terms of the caller's ops and rules.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use petgraph::algo::astar;
@@ -155,7 +156,7 @@ fn rules_behind(graph: &Graph, origins: &[Origin], places: &[Place]) -> Vec<Hop>
     };
     // The ops on both sides of a barrier that stands within a chain of links.
     let crossing = |set, bin: usize| {
-        let nodes: std::collections::HashSet<u32> = ops_of(set, bin - 1)
+        let nodes: HashSet<u32> = ops_of(set, bin - 1)
             .map(|op| places[op.index()].node)
             .collect();
         let after = ops_of(set, bin).find(|op| nodes.contains(&places[op.index()].node))?;

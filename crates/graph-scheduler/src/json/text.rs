@@ -8,14 +8,27 @@ pub(super) fn to_strict_json(bytes: &[u8]) -> Cow<'_, str> {
     let text = match bytes {
         [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes).into(),
         [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes).into(),
-        // Only names can hold other bytes, and names do not affect the order.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => decode_utf8(rest),
     };
     if text.contains('\\') {
         repair_escapes(&text).into()
     } else {
         text
     }
+}
+
+/// Only names can hold bytes that are not UTF-8, and names do not affect the order. Such bytes
+/// become `?`, which unlike the replacement character cannot make a binary file three times larger.
+fn decode_utf8(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.into();
+    }
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|_| '?'));
+    }
+    text.into()
 }
 
 fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {

@@ -1,10 +1,10 @@
 //! Writing a shift graph, one entry to a line.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::{Display, Write};
 
-use crate::graph::{Graph, OpId};
+use crate::graph::{BinSet, Graph, OpId};
 use crate::lists::Lists;
 
 /// Writes a graph that has passed validation.
@@ -46,15 +46,8 @@ fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> Str
 /// Adds ops and allocs that have the effect of the graph's bins and priorities.
 fn with_helper_ops(graph: &Graph) -> Cow<'_, Graph> {
     let mut plain = Cow::Borrowed(graph);
-    for set in &graph.bin_sets {
-        for ((_, earlier), (index, later)) in set.bins.iter().zip(set.bins.iter().skip(1)) {
-            add_barrier(
-                plain.to_mut(),
-                format!("start of {} {index}", set.label),
-                earlier,
-                later,
-            );
-        }
+    if !graph.bin_sets.is_empty() {
+        add_barriers(plain.to_mut(), &graph.bin_sets);
     }
     if !graph.priorities.is_empty() {
         let plain = plain.to_mut();
@@ -67,31 +60,39 @@ fn with_helper_ops(graph: &Graph) -> Cow<'_, Graph> {
     plain
 }
 
-fn add_barrier(graph: &mut Graph, name: String, earlier: &[OpId], later: &[OpId]) {
-    let barrier = graph.add_op(name);
-    earlier
-        .iter()
-        .for_each(|&op| graph.add_constraint(op, barrier));
-    later
-        .iter()
-        .for_each(|&op| graph.add_constraint(barrier, op));
-    // A link from one bin into the next has to make room for the barrier.
-    if let Some((before, after)) = crossing_link(graph, earlier, later) {
-        graph.links.retain(|link| link.0 != before);
-        graph.add_link(before, barrier);
-        graph.add_link(barrier, after);
+fn add_barriers(graph: &mut Graph, sets: &[BinSet]) {
+    let mut links: BTreeMap<OpId, OpId> = graph.links.iter().copied().collect();
+    for set in sets {
+        for ((_, earlier), (index, later)) in set.bins.iter().zip(set.bins.iter().skip(1)) {
+            let barrier = graph.add_op(format!("start of {} {index}", set.label));
+            earlier
+                .iter()
+                .for_each(|&op| graph.add_constraint(op, barrier));
+            later
+                .iter()
+                .for_each(|&op| graph.add_constraint(barrier, op));
+            // A link from one bin into the next has to make room for the barrier.
+            if let Some(before) = last_before_crossing(&links, earlier, later)
+                && let Some(after) = links.insert(before, barrier)
+            {
+                links.insert(barrier, after);
+            }
+        }
     }
+    graph.links = links.into_iter().collect();
 }
 
-/// The link that leaves the last op of `earlier` in a chain that goes on to an op of `later`.
-fn crossing_link(graph: &Graph, earlier: &[OpId], later: &[OpId]) -> Option<(OpId, OpId)> {
-    let links: HashMap<OpId, OpId> = graph.links.iter().copied().collect();
+/// The last op of `earlier` in a chain of links that goes on to an op of `later`.
+fn last_before_crossing(
+    links: &BTreeMap<OpId, OpId>,
+    earlier: &[OpId],
+    later: &[OpId],
+) -> Option<OpId> {
     let [in_earlier, in_later] = [earlier, later].map(|ops| ops.iter().collect::<HashSet<_>>());
     let next = |op: &OpId| links.get(op).copied();
-    let last = earlier.iter().find(|op| {
+    earlier.iter().copied().find(|op| {
         let mut rest = std::iter::successors(next(op), next);
         let binned = rest.find(|op| in_earlier.contains(op) || in_later.contains(op));
         binned.is_some_and(|op| in_later.contains(&op))
-    })?;
-    Some((*last, next(last)?))
+    })
 }

@@ -42,9 +42,13 @@ pub(super) fn tight_chains<const N: usize>(problem: &Problem<N>, window: Range<u
         let mut inside = nodes.iter().filter(|node| window.contains(node));
         inside.next().copied().filter(|_| inside.next().is_none())
     };
+    let has_one_predecessor: Vec<bool> = problem
+        .dag
+        .nodes()
+        .map(|node| only(&problem.dag.predecessors[node]).is_some())
+        .collect();
     let follower = |&node: &u32| {
-        only(&problem.dag.successors[node])
-            .filter(|&next| only(&problem.dag.predecessors[next]).is_some())
+        only(&problem.dag.successors[node]).filter(|&next| has_one_predecessor[next as usize])
     };
     let mut heads = Vec::new();
     let mut next_in_block = vec![None; problem.len()];

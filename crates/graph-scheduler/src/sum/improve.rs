@@ -169,7 +169,7 @@ impl<'a, 'b> Search<'a, 'b> {
     /// is relative to the dragged node's own rate, since sizes vary widely within a graph.
     fn anneal<const N: usize>(&mut self, line: &mut Line<N>) {
         let problem = line.problem();
-        // The loss allowed falls to between a quarter and the whole of that, counted in 256ths.
+        // The most that a drag may lose in the last sweep, in 256ths of the node's own scale.
         let heat = 64 << self.random.below(3);
         for sweep in (1..=ANNEAL_SWEEPS).rev() {
             for _ in 0..problem.len() {
