@@ -8,6 +8,7 @@ mod layering;
 mod shim;
 
 use std::ffi::OsString;
+use std::process::Command;
 
 use anyhow::Result;
 use clap::{Args, Parser};
@@ -39,8 +40,12 @@ struct Forwarded {
 
 impl Forwarded {
     fn run_as(self, task: &str) -> Result<()> {
-        let mut command = cargo::command(&["run", "--release", "--package", "xtask-onnx", "--"]);
-        cargo::run(command.arg(task).args(self.arguments))
+        // Built together with the command, whose features then apply, so both share one tract.
+        let packages = ["--package", "xtask-onnx", "--package", "ipukit-cli"];
+        cargo::run(cargo::command(&["build", "--release"]).args(packages))?;
+        let this_program = std::env::current_exe()?;
+        let program = this_program.with_file_name("../release/xtask-onnx");
+        cargo::run(Command::new(program).arg(task).args(self.arguments))
     }
 }
 
