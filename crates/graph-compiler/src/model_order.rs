@@ -42,8 +42,7 @@ pub fn schedule_model(graph: &Graph, options: &Options) -> Result<ModelOrder, Co
     Ok(ModelOrder {
         peak_bytes: liveness.peak(Unit::BYTE),
         input_order_peak_bytes: input_order.peak(Unit::BYTE),
-        peak_lower_bound: (schedule.peak_lower_bound())
-            .map(|bound| bound.max(dataflow.least_at_first_step(Unit::BYTE))),
+        peak_lower_bound: problem.bound_from(&schedule),
         nodes: liveness.order,
         scheduling_graph: problem.graph,
         schedule,

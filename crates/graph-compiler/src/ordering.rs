@@ -3,7 +3,7 @@
 //! Whether a step can overwrite its input depends on the order, which a fixed list of allocs
 //! cannot say. So such a step becomes two linked ops: the first uses the input, the second the
 //! result. The two tensors are then live together only if the input has a later reader. That is
-//! the memory model exactly, so the scheduler's bound holds whichever overwrites an order allows.
+//! the memory model's rule, so the scheduler's bound holds whichever overwrites an order allows.
 
 use graph_scheduler::{self as scheduler, Objective, OpId, Weight};
 use ipu_executable::TensorId;
@@ -28,16 +28,14 @@ impl Orders {
         // Bytes come first because they break the many ties between small tensors' grains.
         let in_bytes = SchedulingGraph::new(dataflow, &dataflow.input_order(), Unit::BYTE);
         let (by_bytes, schedule) = in_bytes.schedule(dataflow, &options)?;
-        let peak_bytes_bound = (schedule.peak_lower_bound().unwrap_or(0))
-            .max(dataflow.least_at_first_step(Unit::BYTE));
+        let peak_bytes_bound = in_bytes.bound_from(&schedule).unwrap_or(0);
 
         let in_grains = SchedulingGraph::new(dataflow, &by_bytes.order, grain);
-        let mut peak_grains_bound =
-            (in_grains.peak_lower_bound()).max(dataflow.least_at_first_step(grain));
+        let mut peak_grains_bound = in_grains.peak_lower_bound();
         let mut candidates = vec![by_bytes];
         if candidates[0].peak(grain) > peak_grains_bound {
             let (by_grains, schedule) = in_grains.schedule(dataflow, &options)?;
-            peak_grains_bound = peak_grains_bound.max(schedule.peak_lower_bound().unwrap_or(0));
+            peak_grains_bound = peak_grains_bound.max(in_grains.bound_from(&schedule).unwrap_or(0));
             candidates.push(by_grains);
         }
         candidates.push(Liveness::of(dataflow, dataflow.input_order()));
@@ -56,6 +54,8 @@ pub(crate) struct SchedulingGraph {
     pub(crate) graph: scheduler::Graph,
     /// For each op, the step that it completes.
     completes: Vec<Option<StepIndex>>,
+    /// A bound on the peak that the graph cannot express.
+    least_at_first_step: u64,
 }
 
 impl SchedulingGraph {
@@ -82,6 +82,7 @@ impl SchedulingGraph {
         Self {
             graph: builder.graph,
             completes: builder.completes,
+            least_at_first_step: dataflow.least_at_first_step(unit),
         }
     }
 
@@ -94,6 +95,11 @@ impl SchedulingGraph {
         Ok((self.evaluate(dataflow, schedule.order()), schedule))
     }
 
+    /// The memory model's bound on the peak, if `schedule` of this graph proved one.
+    pub(crate) fn bound_from(&self, schedule: &scheduler::Schedule) -> Option<u64> {
+        Some(schedule.peak_lower_bound()?.max(self.least_at_first_step))
+    }
+
     fn evaluate(&self, dataflow: &Dataflow, ops: &[OpId]) -> Liveness {
         let steps = ops.iter().filter_map(|op| self.completes[op.index()]);
         Liveness::of(dataflow, steps.collect())
@@ -103,6 +109,7 @@ impl SchedulingGraph {
         let input_order: Vec<OpId> = self.graph.ops().collect();
         scheduler::peak_lower_bound(&self.graph, &input_order)
             .expect("ops are added in a valid order")
+            .max(self.least_at_first_step)
     }
 }
 
